@@ -1,0 +1,246 @@
+//! Races a target's addresses for a channel that is waiting for its transport.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::io;
+use std::net::{SocketAddr, TcpStream};
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Target;
+use crate::channel::{Channel, Connection};
+use crate::error::{Error, ErrorKind, Result};
+use crate::event_loop::{LocalLoop, Source, SourceContext, SourceId, TimerId};
+use crate::pipeline::{Pipeline, PipelineBuilder};
+use crate::promise::{Completion, Promise};
+use crate::slab::Key;
+use crate::state::ChannelOptions;
+use crate::sys::{Interest, socket};
+use crate::transport::{Tcp, Transport};
+
+/// RFC 8305's recommended Connection Attempt Delay.
+const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Debug)]
+pub(super) struct Settings {
+    pub options: Arc<ChannelOptions>,
+    pub timeout: Duration,
+    pub local_addr: Option<SocketAddr>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { options: Arc::default(), timeout: Duration::from_secs(30), local_addr: None }
+    }
+}
+
+/// The channel owns it, and its timers and attempts refer to it weakly. So the race is over as
+/// soon as the channel has connected or closed.
+struct Connector {
+    local: LocalLoop,
+    channel: Key,
+    settings: Settings,
+    untried: RefCell<VecDeque<SocketAddr>>,
+    attempts: RefCell<Vec<SourceId>>,
+    first_error: Cell<Option<Error>>,
+    deadline: Cell<Option<TimerId>>,
+    /// Waits for the lookup, or until the next attempt is due.
+    next_step: Cell<Option<TimerId>>,
+    connected: Cell<Option<Promise<()>>>,
+}
+
+pub(super) fn start<M>(
+    local: &LocalLoop,
+    settings: Settings,
+    target: Target,
+    build: impl FnOnce(PipelineBuilder) -> Pipeline<M>,
+) -> Result<(Channel<M>, Completion<()>)> {
+    settings.options.validate()?;
+    let channel = Connection::open(local, Arc::clone(&settings.options), None, None, build)?;
+    let (promise, connected) = Promise::new();
+    let (untried, attempts, first_error, deadline, next_step) = Default::default();
+    let connector = Rc::new(Connector {
+        local: local.share(),
+        channel,
+        settings,
+        untried,
+        attempts,
+        first_error,
+        deadline,
+        next_step,
+        connected: Cell::new(Some(promise)),
+    });
+    local.visit_as(channel, |channel: &mut Connection| {
+        channel.attach(Box::new(Rc::clone(&connector)))
+    });
+    connector.begin(target);
+    Ok((Connection::handle(local, channel), connected))
+}
+
+impl Connector {
+    fn begin(self: &Rc<Self>, target: Target) {
+        let after = self.settings.timeout;
+        let timed_out = move |this: &Rc<Self>| {
+            this.finish(Err(ErrorKind::TimedOut { waiting_for: "a connection", after }.into()))
+        };
+        self.deadline.set(Some(self.after(after, timed_out)));
+        if !target.needs_lookup() {
+            return self.race(target.resolve());
+        }
+        match self.local.handle().offload(move || target.resolve()) {
+            Ok(lookup) => {
+                let watcher = lookup.watcher();
+                let timer = self.after(Duration::MAX, |this| {
+                    this.race(lookup.wait().and_then(|addresses| addresses))
+                });
+                self.next_step.set(Some(timer));
+                watcher.signal(self.local.timer_trigger(timer));
+            }
+            Err(error) => self.finish(Err(error)),
+        }
+    }
+
+    fn after(
+        self: &Rc<Self>,
+        delay: Duration,
+        action: impl FnOnce(&Rc<Self>) + 'static,
+    ) -> TimerId {
+        let this = Rc::downgrade(self);
+        self.local.schedule(delay, move |_| _ = this.upgrade().map(|this| action(&this)))
+    }
+
+    fn race(self: &Rc<Self>, addresses: Result<Vec<SocketAddr>>) {
+        match addresses {
+            Ok(mut addresses) => {
+                addresses.retain(|remote| {
+                    self.settings.local_addr.is_none_or(|own| own.is_ipv4() == remote.is_ipv4())
+                });
+                self.untried.replace(alternate_families(addresses));
+                self.try_next();
+            }
+            Err(error) => self.finish(Err(error)),
+        }
+    }
+
+    fn try_next(self: &Rc<Self>) {
+        self.cancel(&self.next_step);
+        while let Some(address) = { self.untried.borrow_mut().pop_front() } {
+            match self.attempt(address) {
+                Ok(attempt) => {
+                    self.attempts.borrow_mut().push(attempt);
+                    return self.next_step.set(Some(self.after(ATTEMPT_DELAY, Self::try_next)));
+                }
+                Err(error) => self.note(error),
+            }
+        }
+        if self.attempts.borrow().is_empty() {
+            let no_address =
+                || Error::invalid("the target has no address of the local address's family");
+            self.finish(Err(self.first_error.take().unwrap_or_else(no_address)));
+        }
+    }
+
+    fn attempt(self: &Rc<Self>, peer: SocketAddr) -> Result<SourceId> {
+        let stream = socket::connect(peer, self.settings.local_addr, &self.settings.options.socket);
+        let attempt = Attempt { connector: Rc::downgrade(self), peer, finished: None };
+        // Only now, because a socket that has not begun to connect reports a hang-up.
+        self.local.register(stream.map_err(|error| failure(peer, error))?, Interest::WRITE, attempt)
+    }
+
+    fn note(&self, error: Error) {
+        self.first_error.set(self.first_error.take().or(Some(error)));
+    }
+
+    fn finish(&self, outcome: Result<Box<dyn Transport>>) {
+        let result = outcome.as_ref().map(drop).map_err(Error::clone);
+        self.local.visit_as(self.channel, |channel: &mut Connection| channel.connected(outcome));
+        if let Some(promise) = self.connected.take() {
+            promise.complete(result);
+        }
+    }
+
+    fn cancel(&self, timer: &Cell<Option<TimerId>>) {
+        if let Some(timer) = timer.take() {
+            self.local.cancel_timer(timer);
+        }
+    }
+}
+
+impl Drop for Connector {
+    fn drop(&mut self) {
+        self.cancel(&self.deadline);
+        self.cancel(&self.next_step);
+        self.attempts.take().into_iter().for_each(|attempt| self.local.deregister(attempt));
+        if let Some(promise) = self.connected.take() {
+            promise.complete(Err(ErrorKind::Closed.into()));
+        }
+    }
+}
+
+/// Keeps the resolver's order within each family, and starts with the family that it put first.
+fn alternate_families(addresses: Vec<SocketAddr>) -> VecDeque<SocketAddr> {
+    let mut seen = [0, 0];
+    let mut ranked: Vec<_> = addresses
+        .into_iter()
+        .map(|address| {
+            let rank = &mut seen[usize::from(address.is_ipv4())];
+            *rank += 1;
+            (*rank, address)
+        })
+        .collect();
+    let first_is_v4 = ranked.first().is_some_and(|(_, address)| address.is_ipv4());
+    ranked.sort_by_key(|&(rank, address)| (rank, address.is_ipv4() != first_is_v4));
+    ranked.into_iter().map(|(_, address)| address).collect()
+}
+
+fn failure(peer: SocketAddr, error: io::Error) -> Error {
+    Error::io(format!("connect to {peer}"), error)
+}
+
+struct Attempt {
+    connector: Weak<Connector>,
+    peer: SocketAddr,
+    finished: Option<SourceId>,
+}
+
+impl Source for Attempt {
+    type Io = TcpStream;
+
+    fn writable(&mut self, cx: &SourceContext<'_, TcpStream>) -> Result<()> {
+        match socket::connect_outcome(cx.io()) {
+            Ok(false) => Ok(()),
+            outcome => {
+                self.finished = Some(cx.id());
+                outcome.map_err(|error| failure(self.peer, error))?;
+                cx.local_loop().deregister(cx.id());
+                Ok(())
+            }
+        }
+    }
+
+    fn removed(self, _: &LocalLoop, stream: TcpStream, cause: Option<Error>) {
+        let (Some(connector), Some(id)) = (self.connector.upgrade(), self.finished) else { return };
+        connector.attempts.borrow_mut().retain(|&other| other != id);
+        match cause {
+            None => connector.finish(Ok(Box::new(Tcp { stream, peer: self.peer }))),
+            Some(error) => {
+                connector.note(error);
+                connector.try_next();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn families_alternate_from_the_first_address() {
+        let parse =
+            |list: &str| list.split(' ').map(|text| text.parse().unwrap()).collect::<Vec<_>>();
+        let ordered = alternate_families(parse("[::1]:1 [::1]:2 [::1]:3 127.0.0.1:4 127.0.0.1:5"));
+        assert_eq!(ordered, parse("[::1]:1 127.0.0.1:4 [::1]:2 127.0.0.1:5 [::1]:3"));
+    }
+}

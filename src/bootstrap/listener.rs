@@ -1,0 +1,190 @@
+//! Accepts connections and hands each to a loop.
+
+use std::any::Any;
+use std::fmt;
+use std::net::{SocketAddr, TcpListener};
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use crate::error::{Error, Result, contain};
+use crate::event_loop::{LocalLoop, Loops, OnShutdown, Resident};
+use crate::promise::Promise;
+use crate::slab::Key;
+use crate::state::ChannelOptions;
+use crate::sys::{Interest, errno, socket};
+use crate::transport::{Tcp, Transport};
+
+const ACCEPTS_PER_TURN: usize = 64;
+/// Out of descriptors, the listener stays readable and every accept fails, so it has to rest.
+const SHORTEST_REST: Duration = Duration::from_millis(10);
+const LONGEST_REST: Duration = Duration::from_secs(1);
+
+/// A connection that has been accepted and has no channel yet.
+/// See [`ServerBootstrap::on_accept`](crate::ServerBootstrap::on_accept).
+pub struct Incoming {
+    pub(super) transport: Tcp,
+    pub(super) options: Arc<ChannelOptions>,
+    permit: Option<Permit>,
+}
+
+impl Incoming {
+    /// The peer's address.
+    pub fn peer_addr(&self) -> SocketAddr {
+        self.transport.peer
+    }
+
+    /// Starts the channel with this [attribute](crate::ChannelState::attribute).
+    pub fn set_attribute<T: Clone + Send + Sync + 'static>(&mut self, value: T) {
+        self.options = Arc::new(ChannelOptions::clone(&self.options).attribute(value));
+    }
+
+    pub(super) fn take_permit(&mut self) -> Option<Box<dyn Any>> {
+        Some(Box::new(self.permit.take()?))
+    }
+}
+
+impl fmt::Debug for Incoming {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Incoming").field("peer", &self.peer_addr()).finish_non_exhaustive()
+    }
+}
+
+/// A place under a server's limit on open connections.
+struct Permit(Arc<AtomicUsize>);
+
+impl Permit {
+    fn take(free: &Arc<AtomicUsize>) -> Option<Self> {
+        free.fetch_update(Relaxed, Relaxed, |free| free.checked_sub(1))
+            .ok()
+            .map(|_| Self(Arc::clone(free)))
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+}
+
+pub(super) type Filter = Box<dyn Fn(&mut Incoming) -> bool + Send + Sync>;
+pub(super) type Spawn = Box<dyn Fn(&LocalLoop, Incoming) -> Result<()> + Send + Sync>;
+
+/// What all the listeners of one server share.
+pub(super) struct Service {
+    pub options: Arc<ChannelOptions>,
+    pub filter: Option<Filter>,
+    pub free_permits: Option<Arc<AtomicUsize>>,
+    pub spawn: Spawn,
+}
+
+/// A listening socket, and where its connections go.
+pub(super) struct Binding {
+    pub socket: TcpListener,
+    /// False for an adopted socket, whose backlog may be older than its options.
+    pub options_inherited: bool,
+    pub workers: Arc<Loops>,
+    pub service: Arc<Service>,
+    pub closed: Promise<()>,
+}
+
+pub(super) struct Listener {
+    binding: Binding,
+    key: Key,
+    next_rest: Duration,
+}
+
+impl Listener {
+    pub(super) fn start(local: &LocalLoop, binding: Binding) -> Result<Key> {
+        let key = local.admit(OnShutdown::StopFirst, |key| {
+            local.attach(key, binding.socket.as_raw_fd());
+            Self { binding, key, next_rest: SHORTEST_REST }
+        })?;
+        listen(local, key)?;
+        Ok(key)
+    }
+
+    fn admit(&self, local: &LocalLoop, transport: Tcp) {
+        let service = &self.binding.service;
+        let mut incoming =
+            Incoming { transport, options: Arc::clone(&service.options), permit: None };
+        if let Err(why) = self.vet(&mut incoming) {
+            tracing::debug!(target: "eddyline::server", peer = %incoming.peer_addr(), why, "refused a connection");
+            return incoming.transport.reset_on_drop();
+        }
+        let (worker, service) = (self.binding.workers.next(), Arc::clone(service));
+        let spawn = move |incoming, local: &LocalLoop| report((service.spawn)(local, incoming));
+        if worker == local.handle() {
+            spawn(incoming, local);
+        } else {
+            report(worker.post(incoming, spawn).map_err(Error::from));
+        }
+    }
+
+    fn vet(&self, incoming: &mut Incoming) -> Result<(), &'static str> {
+        let Service { options, filter, free_permits, .. } = &*self.binding.service;
+        if let Some(free) = free_permits {
+            incoming.permit = Some(Permit::take(free).ok_or("too many connections")?);
+        }
+        if !self.binding.options_inherited {
+            socket::configure(&incoming.transport.stream, &options.socket)
+                .map_err(|_| "cannot set its options")?;
+        }
+        match filter {
+            Some(accepts) if !contain(|| accepts(incoming)).unwrap_or(false) => {
+                Err("on_accept said no")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn rest(&mut self, local: &LocalLoop, error: &std::io::Error) {
+        let (key, rest) = (self.key, self.next_rest);
+        tracing::warn!(target: "eddyline::server", %error, ?rest, "cannot accept; trying again later");
+        self.next_rest = (rest * 2).min(LONGEST_REST);
+        // Leaving the poll set fails only for a descriptor that is not in it.
+        _ = local.set_watched(key, Interest::NONE);
+        local.schedule(rest, move |local| _ = listen(local, key));
+    }
+}
+
+/// A failure also closes the listener, which is how its owner hears of it.
+fn listen(local: &LocalLoop, key: Key) -> Result<()> {
+    local
+        .set_watched(key, Interest::READ)
+        .inspect_err(|error| local.remove(key, Some(error.clone())))
+}
+
+fn report(outcome: Result<()>) {
+    if let Err(error) = outcome {
+        tracing::warn!(target: "eddyline::server", error = ?error.to_string(), "dropped an accepted connection");
+    }
+}
+
+impl Resident for Listener {
+    fn readable(&mut self, local: &LocalLoop) {
+        for _ in 0..ACCEPTS_PER_TURN {
+            match socket::accept(&self.binding.socket) {
+                Ok(Some((stream, peer))) => {
+                    self.next_rest = SHORTEST_REST;
+                    self.admit(local, Tcp { stream, peer });
+                }
+                Ok(None) => return,
+                Err(error) if errno::costs_one_connection(&error) => {}
+                Err(error) => return self.rest(local, &error),
+            }
+        }
+    }
+
+    fn shutdown(&mut self, local: &LocalLoop) {
+        local.remove(self.key, None);
+    }
+
+    fn removed(self: Box<Self>, _: &LocalLoop, cause: Option<Error>) {
+        let Binding { socket, closed, .. } = self.binding;
+        drop(socket);
+        closed.complete(cause.map_or(Ok(()), Err));
+    }
+}

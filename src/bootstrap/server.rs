@@ -1,0 +1,309 @@
+//! Sets a server up, and stands for it once it listens.
+
+use std::fmt;
+use std::net::{SocketAddr, TcpListener};
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, OnceLock};
+
+use super::listener::{Binding, Filter, Listener, Service, Spawn};
+use super::{Incoming, Target};
+use crate::channel::Connection;
+use crate::error::{Error, Result};
+use crate::event_loop::{EventLoop, EventLoopGroup, LocalLoop, PerLoop};
+use crate::pipeline::{Pipeline, PipelineBuilder};
+use crate::promise::{self, Completion, Latch, Promise};
+use crate::slab::Key;
+use crate::state::ChannelOptions;
+use crate::sys::socket::{self, ListenOptions};
+
+/// Sets up a TCP server. A bad setting is reported by [`bind`](Self::bind).
+///
+/// | Reactor model | How |
+/// |---|---|
+/// | One loop does everything | `new(&event_loop)` |
+/// | One loop of a group accepts, and all of them serve | `new(&group)` |
+/// | A boss accepts, and workers serve | `new(&workers).boss(&boss)` |
+/// | Each loop accepts for itself | `new(&group).listener_per_loop()` |
+#[must_use]
+pub struct ServerBootstrap {
+    workers: EventLoopGroup,
+    acceptors: Acceptors,
+    listen: ListenOptions,
+    options: ChannelOptions,
+    max_connections: Option<usize>,
+    filter: Option<Filter>,
+    spawn: Option<Spawn>,
+}
+
+enum Acceptors {
+    OneOf(EventLoopGroup),
+    EveryWorker,
+}
+
+impl ServerBootstrap {
+    /// Serves on `workers`: a group, or one loop.
+    pub fn new(workers: impl Into<EventLoopGroup>) -> Self {
+        let workers = workers.into();
+        Self {
+            acceptors: Acceptors::OneOf(workers.clone()),
+            workers,
+            listen: ListenOptions {
+                backlog: None,
+                reuse_address: true,
+                reuse_port: false,
+                v6_only: false,
+            },
+            options: ChannelOptions::default(),
+            max_connections: None,
+            filter: None,
+            spawn: None,
+        }
+    }
+
+    /// Accepts on a loop of `boss`, and not on one of the workers.
+    pub fn boss(mut self, boss: impl Into<EventLoopGroup>) -> Self {
+        self.acceptors = Acceptors::OneOf(boss.into());
+        self
+    }
+
+    /// Gives each worker a listener of its own, with `SO_REUSEPORT`, so that the kernel spreads the
+    /// connections and none crosses a thread.
+    pub fn listener_per_loop(mut self) -> Self {
+        self.acceptors = Acceptors::EveryWorker;
+        self.reuse_port(true)
+    }
+
+    /// How many connections may wait to be accepted. Default: the system's maximum.
+    pub fn backlog(mut self, connections: u32) -> Self {
+        self.listen.backlog = Some(connections);
+        self
+    }
+
+    /// `SO_REUSEADDR`, which lets a server restart while old connections linger. Default: on.
+    pub fn reuse_address(mut self, enabled: bool) -> Self {
+        self.listen.reuse_address = enabled;
+        self
+    }
+
+    /// `SO_REUSEPORT`, which lets other listeners that set it share the port. Default: off.
+    pub fn reuse_port(mut self, enabled: bool) -> Self {
+        self.listen.reuse_port = enabled;
+        self
+    }
+
+    /// `IPV6_V6ONLY`. Default: off whatever the system's is, so `[::]` takes IPv4 too.
+    pub fn v6_only(mut self, enabled: bool) -> Self {
+        self.listen.v6_only = enabled;
+        self
+    }
+
+    /// Settings of the accepted channels.
+    pub fn child_options(mut self, options: ChannelOptions) -> Self {
+        self.options = options;
+        self
+    }
+
+    /// Resets new connections while this many are open. Default: only the descriptor limit applies,
+    /// at which new connections wait in the backlog.
+    pub fn max_connections(mut self, count: usize) -> Self {
+        self.max_connections = Some(count);
+        self
+    }
+
+    /// Sees each new connection on the listener's loop, and resets it by returning false.
+    pub fn on_accept(
+        mut self,
+        accepts: impl Fn(&mut Incoming) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.filter = Some(Box::new(accepts));
+        self
+    }
+
+    /// Builds each channel's pipeline, on that channel's loop.
+    pub fn pipeline<M>(
+        mut self,
+        build: impl Fn(PipelineBuilder) -> Pipeline<M> + Send + Sync + 'static,
+    ) -> Self {
+        self.spawn = Some(Box::new(move |local, incoming| open(local, incoming, &build)));
+        self
+    }
+
+    /// Like [`pipeline`](Self::pipeline), but `make` is called once on each loop, and what it
+    /// returns need not be `Send`. That is how a loop's channels share state without a lock.
+    pub fn pipeline_per_loop<M, F>(
+        mut self,
+        make: impl Fn(&LocalLoop) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Fn(PipelineBuilder) -> Pipeline<M> + 'static,
+    {
+        let builds = PerLoop::new(self.workers.loops());
+        self.spawn = Some(Box::new(move |local, incoming| {
+            open(local, incoming, &*builds.get_or_init(local, || make(local)))
+        }));
+        self
+    }
+
+    /// Listens on `address`. Peers can connect as soon as this returns. A name is looked up in this
+    /// call, and the first of its addresses that can be bound is used.
+    ///
+    /// # Errors
+    /// If the address is not valid or is in use, a setting is not valid, there is no pipeline, or
+    /// the loop cannot start.
+    pub fn bind(self, address: impl Into<Target>) -> Result<Server> {
+        self.options.validate()?;
+        let listen = |address| {
+            socket::listen(address, &self.listen, &self.options.socket)
+                .map_err(|error| Error::io(format!("listen on {address}"), error))
+        };
+        let addresses = address.into().resolve()?;
+        let first = listen(addresses[0]).or_else(|error| {
+            addresses[1..].iter().find_map(|&other| listen(other).ok()).ok_or(error)
+        })?;
+        let (bound, mut sockets) = (first.local_addr()?, vec![first]);
+        if let Acceptors::EveryWorker = self.acceptors {
+            for _ in 1..self.workers.loops().len() {
+                sockets.push(listen(bound)?);
+            }
+        }
+        self.serve(sockets, true)
+    }
+
+    /// Serves a socket that is listening already, one from a service manager for instance.
+    /// The settings for the listener itself do not apply.
+    ///
+    /// # Errors
+    /// As for [`bind`](Self::bind), and with [`listener_per_loop`](Self::listener_per_loop).
+    pub fn adopt(self, listener: TcpListener) -> Result<Server> {
+        self.options.validate()?;
+        if let Acceptors::EveryWorker = self.acceptors {
+            return Err(Error::invalid("one adopted socket cannot be a listener per loop"));
+        }
+        listener.set_nonblocking(true)?;
+        self.serve(vec![listener], false)
+    }
+
+    fn serve(self, sockets: Vec<TcpListener>, options_inherited: bool) -> Result<Server> {
+        let service = Arc::new(Service {
+            options: Arc::new(self.options),
+            filter: self.filter,
+            free_permits: self.max_connections.map(|count| Arc::new(AtomicUsize::new(count))),
+            spawn: self.spawn.ok_or_else(|| {
+                Error::invalid("a server needs a `pipeline` before it can listen")
+            })?,
+        });
+        let mut server = Server {
+            address: sockets[0].local_addr()?,
+            listeners: Vec::new(),
+            groups: vec![self.workers.clone()],
+        };
+        for (socket, own_loop) in sockets.into_iter().zip(self.workers.loops()) {
+            let (acceptor, workers) = match &self.acceptors {
+                Acceptors::OneOf(boss) => (boss.next(), self.workers.unowned()),
+                Acceptors::EveryWorker => (own_loop, EventLoopGroup::from(own_loop).unowned()),
+            };
+            let service = Arc::clone(&service);
+            let listening = Listening::start(acceptor, |closed| Binding {
+                socket,
+                options_inherited,
+                workers,
+                service,
+                closed,
+            });
+            server.listeners.push(listening.inspect_err(|_| _ = server.close())?);
+        }
+        if let Acceptors::OneOf(boss) = self.acceptors {
+            // First, so that a drop stops the boss before the workers.
+            server.groups.insert(0, boss);
+        }
+        Ok(server)
+    }
+}
+
+fn open<M>(
+    local: &LocalLoop,
+    mut incoming: Incoming,
+    build: impl FnOnce(PipelineBuilder) -> Pipeline<M>,
+) -> Result<()> {
+    let permit = incoming.take_permit();
+    Connection::open(local, incoming.options, Some(Box::new(incoming.transport)), permit, build)
+        .map(drop)
+}
+
+/// A listening server. It keeps its groups alive. Dropping it does not close it, unless that drops
+/// them.
+#[derive(Clone)]
+pub struct Server {
+    address: SocketAddr,
+    listeners: Vec<Arc<Listening>>,
+    groups: Vec<EventLoopGroup>,
+}
+
+struct Listening {
+    event_loop: EventLoop,
+    key: OnceLock<Key>,
+    started: Latch,
+    closed: Latch,
+}
+
+impl Listening {
+    fn start(
+        event_loop: &EventLoop,
+        binding: impl FnOnce(Promise<()>) -> Binding,
+    ) -> Result<Arc<Self>> {
+        let (key, started, closed) = Default::default();
+        let listening = Arc::new(Self { event_loop: event_loop.clone(), key, started, closed });
+        let (promise, completion) = Promise::new();
+        let (on_start, on_close) = (Arc::clone(&listening), Arc::clone(&listening));
+        completion.on_complete(move |outcome| on_close.closed.open(outcome));
+        event_loop.post(binding(promise), move |binding, local| {
+            let key = Listener::start(local, binding);
+            on_start.started.open(key.map(|key| _ = on_start.key.set(key)));
+        })?;
+        Ok(listening)
+    }
+}
+
+impl Server {
+    /// The address that it listens on, with the port that the system chose if that was 0.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Completes when its loops are accepting. Until then connections wait in the backlog.
+    pub fn started(&self) -> Completion<()> {
+        promise::all(self.listeners.iter().map(|listener| listener.started.subscribe()))
+    }
+
+    /// Stops listening. Open channels carry on. The result is [`closed`](Self::closed).
+    pub fn close(&self) -> Completion<()> {
+        for listener in &self.listeners {
+            let this = Arc::clone(listener);
+            listener
+                .event_loop
+                .notify(move |local| _ = this.key.get().map(|&key| local.remove(key, None)));
+        }
+        self.closed()
+    }
+
+    /// Completes when it has stopped listening: after [`close`](Self::close), or when its loop
+    /// starts to shut down.
+    pub fn closed(&self) -> Completion<()> {
+        promise::all(self.listeners.iter().map(|listener| listener.closed.subscribe()))
+    }
+}
+
+impl fmt::Debug for ServerBootstrap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerBootstrap")
+            .field("listen", &self.listen)
+            .field("options", &self.options)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("address", &self.address).finish_non_exhaustive()
+    }
+}

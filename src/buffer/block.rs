@@ -1,0 +1,177 @@
+//! Reference-counted memory, with a way around the atomics for the thread that is slicing it.
+//!
+//! Two atomic operations a frame would cost a third of the throughput on small frames. So a decode
+//! loop takes a [`Credit`]: it adds a large number of references at once and keeps them in a
+//! thread-local, which clones and drops on that thread then draw on and pay into. The shared count
+//! is never too low, so a frame can leave for another thread at any moment.
+
+use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};
+use std::cell::Cell;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicUsize, fence};
+
+use bytes::Bytes;
+
+use super::pool;
+
+const CREDIT: usize = 1 << 20;
+
+/// The bytes follow it, aligned to a cache line, where the kernel copies fastest.
+#[repr(align(64))]
+struct Header {
+    references: AtomicUsize,
+    capacity: usize,
+    /// Memory from elsewhere that this block keeps alive in place of its own.
+    adopted: Option<Bytes>,
+}
+
+/// Memory that nothing refers to.
+pub(super) struct Allocation(NonNull<Header>);
+
+fn layout(capacity: usize) -> Layout {
+    let size = size_of::<Header>().saturating_add(capacity);
+    Layout::from_size_align(size, align_of::<Header>()).expect("a buffer fits the address space")
+}
+
+impl Allocation {
+    fn new(capacity: usize) -> Self {
+        // SAFETY: the layout is not empty, since it holds a header.
+        let memory = NonNull::new(unsafe { alloc(layout(capacity)) });
+        let header = memory.unwrap_or_else(|| handle_alloc_error(layout(capacity))).cast();
+        // SAFETY: the memory is fresh, and sized and aligned for a header.
+        unsafe {
+            header.write(Header { references: AtomicUsize::new(0), capacity, adopted: None })
+        };
+        Self(header)
+    }
+
+    fn header(&mut self) -> &mut Header {
+        // SAFETY: an allocation is the only pointer to its header.
+        unsafe { self.0.as_mut() }
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        let layout = layout(self.header().capacity);
+        // SAFETY: `new` allocated it with this layout, and nothing else points to it.
+        unsafe { dealloc(self.0.as_ptr().cast(), layout) };
+    }
+}
+
+/// One counted reference to an allocation.
+pub(super) struct Block(NonNull<Header>);
+
+// SAFETY: while a header is shared, only its atomic count changes. `Bytes` is `Send` and `Sync`.
+unsafe impl Send for Block {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Block {}
+
+impl Block {
+    /// Uninitialised memory of at least `capacity` bytes.
+    pub(super) fn new(capacity: usize) -> Self {
+        Self::holding(capacity, None)
+    }
+
+    pub(super) fn adopting(bytes: Bytes) -> Self {
+        Self::holding(0, Some(bytes))
+    }
+
+    fn holding(capacity: usize, adopted: Option<Bytes>) -> Self {
+        let capacity = pool::round_up(capacity);
+        let mut allocation = pool::take(capacity).unwrap_or_else(|| Allocation::new(capacity));
+        *allocation.header().references.get_mut() = 1;
+        allocation.header().adopted = adopted;
+        Self(std::mem::ManuallyDrop::new(allocation).0)
+    }
+
+    fn header(&self) -> &Header {
+        // SAFETY: this reference keeps the header alive.
+        unsafe { self.0.as_ref() }
+    }
+
+    pub(super) fn memory(&self) -> NonNull<[u8]> {
+        // SAFETY: the allocation reaches at least to the header's end.
+        NonNull::slice_from_raw_parts(unsafe { self.0.add(1) }.cast(), self.header().capacity)
+    }
+
+    pub(super) fn adopted(&self) -> Option<&Bytes> {
+        self.header().adopted.as_ref()
+    }
+
+    /// Makes clones and drops of this block cheap on this thread, until the credit is dropped.
+    pub(super) fn credit(&self) -> Credit {
+        self.retain(CREDIT);
+        Credit { outer: (CREDITED.replace(self.0.as_ptr()), BALANCE.replace(CREDIT)) }
+    }
+
+    fn retain(&self, count: usize) {
+        // Relaxed: holding a reference already gives access to everything in the block.
+        if self.header().references.fetch_add(count, Relaxed) > isize::MAX as usize {
+            // Only forgotten frames get here. Wrapping round would free memory that is in use.
+            std::process::abort();
+        }
+    }
+}
+
+thread_local! {
+    /// The block, if any, of which this thread owns `BALANCE` references: always at least one.
+    static CREDITED: Cell<*mut Header> = const { Cell::new(ptr::null_mut()) };
+    static BALANCE: Cell<usize> = const { Cell::new(0) };
+}
+
+// These use `replace`, because `LocalKey::set` is not inlined into other crates.
+impl Clone for Block {
+    #[inline]
+    fn clone(&self) -> Self {
+        match BALANCE.get() {
+            balance @ 2.. if CREDITED.get() == self.0.as_ptr() => _ = BALANCE.replace(balance - 1),
+            _ => self.retain(1),
+        }
+        Self(self.0)
+    }
+}
+
+impl Drop for Block {
+    #[inline]
+    fn drop(&mut self) {
+        if CREDITED.get() == self.0.as_ptr() {
+            BALANCE.replace(BALANCE.get() + 1);
+        } else {
+            // SAFETY: this gives up the one reference that `self` is.
+            unsafe { release(self.0, 1) };
+        }
+    }
+}
+
+/// # Safety
+/// The caller owns `count` references to `header`, at least one, and gives them up.
+#[inline(never)]
+unsafe fn release(header: NonNull<Header>, count: usize) {
+    // SAFETY: the caller's references keep the header alive up to the subtraction.
+    let references = unsafe { &(*header.as_ptr()).references };
+    // Release pairs with the fence, so that every use of the bytes comes before their reuse.
+    if references.fetch_sub(count, Release) == count {
+        fence(Acquire);
+        let mut allocation = Allocation(header);
+        allocation.header().adopted = None;
+        pool::give(allocation.header().capacity, allocation);
+    }
+}
+
+/// See [`Block::credit`]. Credits nest. Dropping them out of order, or not at all, is still sound:
+/// each pair of block and balance is owned either by the thread-locals or by one credit.
+pub(crate) struct Credit {
+    outer: (*mut Header, usize),
+}
+
+impl Drop for Credit {
+    fn drop(&mut self) {
+        let (header, balance) = (CREDITED.replace(self.outer.0), BALANCE.replace(self.outer.1));
+        if let Some(header) = NonNull::new(header) {
+            // SAFETY: the thread-locals owned these references, and have just let go of them.
+            unsafe { release(header, balance) };
+        }
+    }
+}

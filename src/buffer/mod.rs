@@ -1,0 +1,22 @@
+//! Bytes on their way in and out. Nothing here does I/O.
+
+mod backlog;
+#[allow(unsafe_code)]
+mod block;
+#[allow(unsafe_code)]
+mod frame;
+mod frame_traits;
+mod outbound;
+mod payload;
+mod pool;
+mod read;
+mod sink;
+
+pub(crate) use backlog::Backlog;
+pub(crate) use frame::Appender;
+pub use frame::Frame;
+pub(crate) use outbound::ENTRY_OVERHEAD;
+pub use outbound::{ChannelOutboundBuffer, Chunk};
+pub use payload::{FileRegion, Payload};
+pub(crate) use read::ReadSize;
+pub use sink::Sink;

@@ -1,0 +1,301 @@
+//! A channel's queue of output.
+
+#[cfg(test)]
+mod tests;
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::io::IoSlice;
+use std::{fmt, iter, mem};
+
+use super::{Appender, FileRegion, Frame, Payload, pool};
+
+/// Smaller buffers are copied together, which costs less than an `iovec` and a reference each.
+const SHARED_FROM: usize = 8 * 1024;
+/// What an entry in a queue counts for beyond its bytes, so that tiny ones add up too.
+pub(crate) const ENTRY_OVERHEAD: usize = 96;
+
+const SMALLEST_TAIL: usize = 256;
+/// The same on Linux, macOS and the BSDs.
+const IOV_MAX: usize = 1024;
+/// macOS refuses more than this in one call.
+const BYTES_PER_WRITE: u64 = i32::MAX as u64;
+/// Keeps one `sendfile`, which may have to wait for the disk, from holding up the loop.
+const BYTES_PER_SENDFILE: u64 = 1024 * 1024;
+
+/// Output in order: sealed pieces, then a tail that small writes are copied into.
+///
+/// Three positions in the stream describe it: `sent <= flushed <= written`. It does no I/O. The
+/// caller makes a system call for [`with_next_chunk`](Self::with_next_chunk) and reports the count
+/// to [`consume`](Self::consume). Once drained it holds no memory.
+#[derive(Default)]
+pub struct ChannelOutboundBuffer {
+    /// None is empty.
+    pieces: VecDeque<Piece>,
+    tail: Appender,
+    sent: u64,
+    flushed: u64,
+    tail_start: u64,
+    /// The length of all file regions among the pieces.
+    in_files: u64,
+    /// The size of the next tail. It follows the last batch, so that a like one fits in one piece.
+    tail_hint: u32,
+}
+
+enum Piece {
+    Frame(Frame),
+    File(FileRegion),
+}
+
+/// What one system call should send.
+#[derive(Debug)]
+pub enum Chunk<'a> {
+    /// At least one slice and at most `IOV_MAX`, none of them empty.
+    Slices(&'a [IoSlice<'a>]),
+    /// The first bytes of a region.
+    File(&'a FileRegion, usize),
+}
+
+thread_local! {
+    /// A drained queue's storage, so that neither an idle channel nor a busy one pays for it.
+    static SPARE_QUEUE: Cell<VecDeque<Piece>> = const { Cell::new(VecDeque::new()) };
+}
+
+impl Chunk<'_> {
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Slices(slices) => slices.iter().map(|slice| slice.len()).sum(),
+            Self::File(_, len) => *len,
+        }
+    }
+}
+
+impl Piece {
+    fn len(&self) -> u64 {
+        match self {
+            Self::Frame(frame) => frame.len() as u64,
+            Self::File(region) => region.len(),
+        }
+    }
+
+    fn as_bytes(&self) -> Option<&[u8]> {
+        match self {
+            Self::Frame(frame) => Some(frame),
+            Self::File(_) => None,
+        }
+    }
+}
+
+impl ChannelOutboundBuffer {
+    /// Queues a copy of `bytes`.
+    #[inline(always)]
+    pub fn put_slice(&mut self, bytes: &[u8]) {
+        if !self.tail.try_extend(bytes) {
+            self.put_in_new_tail(bytes);
+        }
+    }
+
+    #[inline(never)]
+    fn put_in_new_tail(&mut self, bytes: &[u8]) {
+        let so_far = self.tail.filled().len();
+        self.seal_tail();
+        let wanted = (self.tail_hint as usize).max(so_far * 4).clamp(SMALLEST_TAIL, pool::LARGEST);
+        self.tail = Appender::with_capacity(wanted.max(bytes.len()));
+        self.tail.extend(bytes);
+    }
+
+    /// Queues `payload`, copying only its small parts.
+    #[inline(always)]
+    pub fn put(&mut self, payload: Payload) {
+        match payload {
+            Payload::Frame(frame) if frame.len() < SHARED_FROM => self.put_slice(&frame),
+            Payload::Frame(frame) => self.put_piece(Piece::Frame(frame)),
+            Payload::File(region) => self.put_piece(Piece::File(region)),
+            Payload::Parts(parts) => self.put_parts(parts),
+        }
+    }
+
+    #[inline(never)]
+    fn put_parts(&mut self, parts: Vec<Payload>) {
+        parts.into_iter().for_each(|part| self.put(part));
+    }
+
+    #[inline(never)]
+    fn put_piece(&mut self, piece: Piece) {
+        self.seal_tail();
+        self.push(piece);
+    }
+
+    /// The tail's room stays in use, so headers between large buffers share one block.
+    fn seal_tail(&mut self) {
+        let len = self.tail.filled().len();
+        if len > 0 {
+            let sealed = self.tail.split_to(len);
+            self.push(Piece::Frame(sealed));
+        }
+    }
+
+    fn push(&mut self, piece: Piece) {
+        if piece.len() == 0 {
+            return;
+        }
+        if self.pieces.capacity() == 0 {
+            self.pieces = SPARE_QUEUE.try_with(Cell::take).unwrap_or_default();
+        }
+        if let Piece::File(region) = &piece {
+            self.in_files += region.len();
+        }
+        self.tail_start += piece.len();
+        self.pieces.push_back(piece);
+    }
+
+    /// Lets everything queued so far be sent.
+    pub fn flush(&mut self) {
+        self.flushed = self.written();
+    }
+
+    #[inline]
+    pub(crate) fn written(&self) -> u64 {
+        self.tail_start + self.tail.filled().len() as u64
+    }
+
+    pub(crate) fn sent(&self) -> u64 {
+        self.sent
+    }
+
+    /// Whether there are flushed bytes to send.
+    pub fn has_flushed(&self) -> bool {
+        self.sent < self.flushed
+    }
+
+    /// What counts towards the watermarks.
+    #[inline]
+    pub(crate) fn pending(&self) -> u64 {
+        self.written() - self.sent + (self.pieces.len() * ENTRY_OVERHEAD) as u64
+    }
+
+    /// What counts towards the hard cap: a file region only for its entry.
+    pub(crate) fn memory(&self) -> usize {
+        usize::try_from(self.pending() - self.in_files).unwrap_or(usize::MAX)
+    }
+
+    /// Shows `send` the front of the flushed output, of which there must be some.
+    pub fn with_next_chunk<T>(&self, send: impl FnOnce(Chunk<'_>) -> T) -> T {
+        let flushed = self.flushed - self.sent;
+        debug_assert!(flushed > 0);
+        let mut allowed = flushed.min(BYTES_PER_WRITE) as usize;
+        match self.pieces.front() {
+            None => send(Chunk::Slices(&[IoSlice::new(&self.tail.filled()[..allowed])])),
+            Some(Piece::File(region)) => send(Chunk::File(
+                region,
+                flushed.min(region.len()).min(BYTES_PER_SENDFILE) as usize,
+            )),
+            Some(Piece::Frame(frame)) if frame.len() >= allowed => {
+                send(Chunk::Slices(&[IoSlice::new(&frame[..allowed])]))
+            }
+            Some(Piece::Frame(_)) => {
+                let all = self
+                    .pieces
+                    .iter()
+                    .map(Piece::as_bytes)
+                    .chain(iter::once(Some(&self.tail.filled()[..])));
+                let slices = all.map_while(|bytes| {
+                    let bytes = bytes.filter(|_| allowed > 0)?;
+                    let slice = &bytes[..bytes.len().min(allowed)];
+                    allowed -= slice.len();
+                    Some(IoSlice::new(slice))
+                });
+                send_gathered(slices, send)
+            }
+        }
+    }
+
+    /// Drops the first `count` bytes, which have been sent.
+    pub fn consume(&mut self, count: usize) {
+        let mut left = count as u64;
+        debug_assert!(left <= self.flushed - self.sent);
+        self.sent += left;
+        while let Some(piece) = self.pieces.front_mut() {
+            let step = left.min(piece.len());
+            left -= step;
+            match piece {
+                Piece::Frame(frame) => frame.advance(step as usize),
+                Piece::File(region) => {
+                    region.advance(step);
+                    self.in_files -= step;
+                }
+            }
+            if piece.len() > 0 {
+                return;
+            }
+            self.pieces.pop_front();
+        }
+        self.tail.advance(left as usize);
+        self.tail_start += left;
+        if self.tail.filled().is_empty() {
+            self.release(count);
+        }
+    }
+
+    fn release(&mut self, last_batch: usize) {
+        self.tail = Appender::default();
+        self.tail_hint = last_batch.min(pool::LARGEST) as u32;
+        if self.pieces.capacity() > 0 {
+            let queue = mem::take(&mut self.pieces);
+            if queue.capacity() <= IOV_MAX {
+                _ = SPARE_QUEUE.try_with(|spare| spare.set(queue));
+            }
+        }
+    }
+
+    /// Takes back what was queued after `position`, a value that `written` had since the last flush.
+    #[cold]
+    pub(super) fn truncate(&mut self, position: u64) {
+        self.tail.truncate(position.saturating_sub(self.tail_start) as usize);
+        while self.tail_start > position {
+            let piece = self.pieces.pop_back().expect("unsent bytes before the tail are in pieces");
+            self.tail_start -= piece.len();
+            match piece {
+                Piece::File(region) => self.in_files -= region.len(),
+                Piece::Frame(mut frame) => {
+                    frame.truncate(position.saturating_sub(self.tail_start) as usize);
+                    self.push(Piece::Frame(frame));
+                }
+            }
+        }
+    }
+
+    /// Everything queued, as one message for a stage further down.
+    pub(crate) fn into_payload(mut self) -> Payload {
+        if self.pieces.is_empty() {
+            return Payload::Frame(self.tail.into_frame());
+        }
+        self.seal_tail();
+        let parts = self.pieces.into_iter().map(|piece| match piece {
+            Piece::Frame(frame) => Payload::Frame(frame),
+            Piece::File(region) => Payload::File(region),
+        });
+        parts.collect()
+    }
+}
+
+/// Out of line, so that only a gathering write pays for the 16 KiB of stack.
+#[inline(never)]
+fn send_gathered<'a, T>(
+    slices: impl Iterator<Item = IoSlice<'a>>,
+    send: impl FnOnce(Chunk<'_>) -> T,
+) -> T {
+    let mut gathered = [IoSlice::new(&[]); IOV_MAX];
+    let count = gathered.iter_mut().zip(slices).map(|(place, slice)| *place = slice).count();
+    send(Chunk::Slices(&gathered[..count]))
+}
+
+impl fmt::Debug for ChannelOutboundBuffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ChannelOutboundBuffer")
+            .field("sent", &self.sent)
+            .field("flushed", &self.flushed)
+            .field("written", &self.written())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,53 @@
+//! Each thread's stock of free blocks, in power-of-two classes.
+
+use std::cell::RefCell;
+
+use super::block::Allocation;
+
+const SMALLEST: usize = 64;
+pub(super) const LARGEST: usize = 256 * 1024;
+const CLASSES: usize = (LARGEST / SMALLEST).ilog2() as usize + 1;
+
+/// What one class may keep. Blocks beyond either limit go back to the allocator.
+const BYTES_PER_CLASS: usize = 2 * 1024 * 1024;
+const BLOCKS_PER_CLASS: usize = 1024;
+
+struct Class {
+    free: Vec<Allocation>,
+    /// Grows with each miss, so a thread that only drops frames keeps nothing.
+    allowance: usize,
+}
+
+thread_local! {
+    static POOL: RefCell<[Class; CLASSES]> =
+        const { RefCell::new([const { Class { free: Vec::new(), allowance: 0 } }; CLASSES]) };
+}
+
+/// The capacity of a block that holds `len` bytes.
+pub(super) fn round_up(len: usize) -> usize {
+    len.max(SMALLEST).checked_next_power_of_two().unwrap_or(len)
+}
+
+pub(super) fn take(capacity: usize) -> Option<Allocation> {
+    with_class(capacity, |class| {
+        class.free.pop().or_else(|| {
+            class.allowance =
+                (class.allowance + 1).min(BYTES_PER_CLASS / capacity).min(BLOCKS_PER_CLASS);
+            None
+        })
+    })?
+}
+
+pub(super) fn give(capacity: usize, allocation: Allocation) {
+    with_class(capacity, |class| {
+        if class.free.len() < class.allowance {
+            class.free.push(allocation);
+        }
+    });
+}
+
+/// Does nothing for a capacity that is too large to pool, or on a thread that is exiting.
+fn with_class<T>(capacity: usize, action: impl FnOnce(&mut Class) -> T) -> Option<T> {
+    let index = (capacity / SMALLEST).ilog2() as usize;
+    POOL.try_with(|pool| pool.borrow_mut().get_mut(index).map(action)).ok()?
+}

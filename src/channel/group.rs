@@ -1,0 +1,267 @@
+//! Writes to, or closes, many channels at once.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::{fmt, mem};
+
+use super::message::weight;
+use super::{Channel, Connection, Message, WriteError};
+use crate::buffer::{ChannelOutboundBuffer, Payload};
+use crate::error::{ErrorKind, Result};
+use crate::event_loop::{EventLoop, LocalLoop};
+use crate::pipeline::{Chain, Encoder};
+use crate::promise::{self, Completion};
+use crate::slab::Key;
+use crate::state::{ChannelId, ChannelState};
+use crate::sync::lock;
+
+/// The most that may wait for one loop to take it.
+const MAX_QUEUED: usize = 64 * 1024 * 1024;
+
+/// A set of channels, on any loops, that can be written to as one. Clones share the set.
+///
+/// A message goes to those who are members when it is written, and each member gets the group's
+/// messages in one and the same order. They travel through the members' loops' queues, in batches,
+/// so a direct write may overtake them. Members that close leave by themselves. One that is too slow
+/// is aborted at [its cap](crate::ChannelOptions::max_pending), rather than miss messages.
+pub struct ChannelGroup<M>(Arc<Inner<M>>);
+
+struct Inner<M> {
+    shards: Mutex<Vec<Shard<M>>>,
+    delivery: Delivery<M>,
+}
+
+/// Prepares a run of messages, and returns what writes them to one member.
+type Delivery<M> = Box<dyn Fn(Vec<M>) -> Box<WriteRun> + Send + Sync>;
+type WriteRun = dyn Fn(&mut Chain, &mut ChannelState) -> Result<()>;
+
+/// The members on one loop, and the batch that is on its way there.
+struct Shard<M> {
+    event_loop: EventLoop,
+    members: HashMap<ChannelId, Member<M>>,
+    /// The members' keys, made again after a change.
+    roster: Option<Arc<[Key]>>,
+    batch: Vec<Run<M>>,
+    queued: usize,
+}
+
+struct Member<M> {
+    channel: Channel<M>,
+    closed: Completion<()>,
+}
+
+/// Consecutive messages for the same channels.
+struct Run<M> {
+    roster: Arc<[Key]>,
+    except: Option<ChannelId>,
+    messages: Vec<M>,
+}
+
+impl<M: Message + Clone> ChannelGroup<M> {
+    /// A group whose members each pass a clone of every message through their whole pipeline.
+    pub fn new() -> Self {
+        Self::delivering(Box::new(|messages| {
+            Box::new(move |pipeline, state| {
+                messages
+                    .iter()
+                    .try_for_each(|message| pipeline.write(state, &mut Some(message.clone())))
+            })
+        }))
+    }
+
+    /// A group that encodes each message once on each loop, with a clone of `codec`.
+    ///
+    /// Every member must have a codec of this type and with these settings. The bytes enter the
+    /// member's pipeline just below it, so stages above it do not see them. A message that cannot
+    /// be encoded is logged and reaches nobody.
+    pub fn encoding_once<C>(codec: C) -> Self
+    where
+        C: Encoder<Item: From<M>> + Clone + Send + Sync,
+    {
+        Self::delivering(Box::new(move |messages| {
+            let payload = encode_all(codec.clone(), messages);
+            Box::new(move |pipeline, state| pipeline.write_encoded::<C>(state, payload.clone()))
+        }))
+    }
+
+    fn delivering(delivery: Delivery<M>) -> Self {
+        Self(Arc::new(Inner { shards: Mutex::default(), delivery }))
+    }
+
+    /// Adds a channel. Returns false if it was a member already.
+    pub fn insert(&self, channel: Channel<M>) -> bool {
+        let (id, closed) = (channel.id(), channel.closed());
+        let watcher = closed.watcher();
+        let mut shards = self.shards();
+        let known = shards.iter().position(|shard| shard.event_loop == *channel.event_loop());
+        let index = known.unwrap_or_else(|| {
+            shards.push(Shard::new(channel.event_loop().clone()));
+            shards.len() - 1
+        });
+        if shards[index].members.contains_key(&id) {
+            return false;
+        }
+        shards[index].members.insert(id, Member { channel, closed });
+        shards[index].roster = None;
+        drop(shards);
+        let group = Arc::downgrade(&self.0);
+        watcher.on_complete(move |_| _ = group.upgrade().map(|group| Self(group).remove(id)));
+        true
+    }
+
+    /// Takes a channel out. Returns false if it was not a member.
+    pub fn remove(&self, id: ChannelId) -> bool {
+        let member = self
+            .shards()
+            .iter_mut()
+            .find_map(|shard| shard.members.remove(&id).inspect(|_| shard.roster = None));
+        member.map(|member| member.closed.stop_listening()).is_some()
+    }
+
+    /// Writes `message` to every member, without blocking.
+    ///
+    /// # Errors
+    /// Hands the message back, written to nobody, if 64 MiB are waiting for one of the loops.
+    pub fn write(&self, message: M) -> Result<(), WriteError<M>> {
+        self.queue(message, None)
+    }
+
+    /// Like [`write`](Self::write), but leaves one channel out: usually the message's sender.
+    ///
+    /// # Errors
+    /// As for `write`.
+    pub fn write_except(&self, except: ChannelId, message: M) -> Result<(), WriteError<M>> {
+        self.queue(message, Some(except))
+    }
+
+    /// Flushes every member, which only those in [manual mode](crate::FlushMode::Manual) need.
+    pub fn flush(&self) -> Completion<()> {
+        promise::all(self.members().iter().map(Channel::flush))
+    }
+
+    /// Closes every member, after the messages written so far. Completes when all have closed, with
+    /// the first of their errors.
+    pub fn close(&self) -> Completion<()> {
+        let close = |channel: &Channel<M>| {
+            channel.post(|channel| _ = channel.map(|channel| channel.state.close()));
+            channel.closed()
+        };
+        promise::all(self.members().iter().map(close))
+    }
+
+    /// The present members.
+    pub fn members(&self) -> Vec<Channel<M>> {
+        self.shards()
+            .iter()
+            .flat_map(|shard| shard.members.values())
+            .map(|member| member.channel.clone())
+            .collect()
+    }
+
+    /// How many members there are.
+    pub fn len(&self) -> usize {
+        self.shards().iter().map(|shard| shard.members.len()).sum()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    fn queue(&self, message: M, except: Option<ChannelId>) -> Result<(), WriteError<M>> {
+        let (mut shards, weight) = (self.shards(), weight(&message));
+        if shards.iter().any(|shard| shard.queued.saturating_add(weight) > MAX_QUEUED) {
+            let error =
+                ErrorKind::Full { what: "bytes queued for a group", limit: MAX_QUEUED }.into();
+            return Err(WriteError { message, error });
+        }
+        for (index, shard) in
+            shards.iter_mut().enumerate().filter(|(_, shard)| !shard.members.is_empty())
+        {
+            if shard.batch.is_empty()
+                && shard
+                    .event_loop
+                    .post(self.clone(), move |group, local| group.deliver(local, index))
+                    .is_err()
+            {
+                // That loop is closing these members.
+                continue;
+            }
+            shard.push(message.clone(), except);
+            shard.queued += weight;
+        }
+        Ok(())
+    }
+
+    fn deliver(&self, local: &LocalLoop, index: usize) {
+        let batch = self.shards()[index].take_batch();
+        for Run { roster, except, messages } in batch {
+            let write = (self.0.delivery)(messages);
+            for &key in roster.iter() {
+                local.visit_as(key, |member: &mut Connection| {
+                    if member.state.is_open() && Some(member.state.id()) != except {
+                        member.write_with(&write);
+                        member.send_if_full();
+                        member.touch();
+                    }
+                });
+            }
+        }
+    }
+
+    fn shards(&self) -> MutexGuard<'_, Vec<Shard<M>>> {
+        lock(&self.0.shards)
+    }
+}
+
+fn encode_all<M, C: Encoder<Item: From<M>>>(mut codec: C, messages: Vec<M>) -> Payload {
+    let mut buffer = ChannelOutboundBuffer::default();
+    for message in messages {
+        if let Err(error) = buffer.encode(|sink| codec.encode(message.into(), sink)) {
+            tracing::warn!(target: "eddyline::channel", error = ?error.to_string(), "a group cannot encode a message");
+        }
+    }
+    buffer.into_payload()
+}
+
+impl<M> Shard<M> {
+    fn new(event_loop: EventLoop) -> Self {
+        Self { event_loop, members: HashMap::new(), roster: None, batch: Vec::new(), queued: 0 }
+    }
+
+    fn push(&mut self, message: M, except: Option<ChannelId>) {
+        let keys = || self.members.values().map(|member| member.channel.shared.key).collect();
+        let roster = self.roster.get_or_insert_with(keys);
+        match self.batch.last_mut() {
+            Some(run) if run.except == except && Arc::ptr_eq(&run.roster, roster) => {
+                run.messages.push(message)
+            }
+            _ => {
+                self.batch.push(Run { roster: Arc::clone(roster), except, messages: vec![message] })
+            }
+        }
+    }
+
+    fn take_batch(&mut self) -> Vec<Run<M>> {
+        self.queued = 0;
+        mem::take(&mut self.batch)
+    }
+}
+
+impl<M: Message + Clone> Default for ChannelGroup<M> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<M> Clone for ChannelGroup<M> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<M> fmt::Debug for ChannelGroup<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ChannelGroup").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,63 @@
+//! What the codecs with a length prefix do about a frame that is too long.
+
+use crate::{Error, ErrorKind, Input, Result};
+
+pub(super) const DEFAULT_MAX_LEN: usize = 16 * 1024 * 1024;
+
+#[derive(Clone, Debug)]
+pub(super) struct Limit {
+    pub max_len: usize,
+    pub discards: bool,
+    /// What is left of a frame that is being discarded.
+    to_skip: u64,
+}
+
+impl Limit {
+    pub(super) const fn new() -> Self {
+        Self { max_len: DEFAULT_MAX_LEN, discards: false, to_skip: 0 }
+    }
+
+    /// Skips what there is of a discarded frame. Returns whether there was one.
+    #[inline]
+    pub(super) fn skip_discarded(&mut self, input: &mut Input) -> bool {
+        if self.to_skip == 0 {
+            return false;
+        }
+        let count = self.to_skip.min(input.len() as u64);
+        self.to_skip -= count;
+        input.skip(count as usize);
+        true
+    }
+
+    /// The length of the whole frame if it has arrived, given those of its header and its body.
+    #[inline]
+    pub(super) fn whole_frame(
+        &mut self,
+        input: &mut Input,
+        header: usize,
+        body: u64,
+    ) -> Result<Option<usize>> {
+        if body > self.max_len as u64 {
+            if self.discards {
+                input.skip(header);
+                self.to_skip = body;
+            }
+            return Err(ErrorKind::FrameTooLong { size: Some(body), limit: self.max_len }.into());
+        }
+        Ok((body as usize <= input.len() - header).then(|| header + body as usize))
+    }
+}
+
+#[inline]
+pub(super) fn check_outgoing(len: u64, max_len: usize) -> Result<()> {
+    if len > max_len as u64 { Err(too_long_to_write(len, max_len)) } else { Ok(()) }
+}
+
+#[cold]
+fn too_long_to_write(len: u64, max_len: usize) -> Error {
+    unwritable(format!("a frame of {len} bytes is over the limit of {max_len}"))
+}
+
+pub(super) fn unwritable(why: impl std::fmt::Display) -> Error {
+    ErrorKind::Invalid(format!("cannot write: {why}")).into()
+}

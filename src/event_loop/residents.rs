@@ -1,0 +1,247 @@
+//! What lives on a loop and gets its events: channels, listeners and the user's sources.
+
+use std::any::Any;
+use std::mem;
+use std::os::fd::RawFd;
+
+use super::reactor::Descriptor;
+use super::{LocalLoop, LoopState};
+use crate::error::{Error, ErrorKind, Result, contain};
+use crate::slab::Key;
+use crate::sys::{Event, Interest};
+
+/// A resident owns its descriptor. The loop takes that out of the poll set before `removed`.
+pub(crate) trait Resident: Any {
+    fn writable(&mut self, _local: &LocalLoop) {}
+
+    fn readable(&mut self, _local: &LocalLoop) {}
+
+    /// The turn's last phase, for a resident that asked with [`LocalLoop::settle_later`].
+    fn settle(&mut self, _local: &LocalLoop) {}
+
+    /// Takes a message from code that has the resident's key but cannot name its type.
+    fn receive(&mut self, _address: u64, _message: &mut dyn Any) {}
+
+    /// A graceful shutdown has begun.
+    fn shutdown(&mut self, _local: &LocalLoop) {}
+
+    /// The last call. `cause` is `None` if the removal was asked for.
+    fn removed(self: Box<Self>, local: &LocalLoop, cause: Option<Error>);
+}
+
+/// What a graceful shutdown does about a resident.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum OnShutdown {
+    /// Tells it before all others, so that no new work comes in.
+    StopFirst,
+    /// Tells it, and waits until it has left.
+    Drain,
+    /// Lets it run to the end.
+    Ignore,
+}
+
+pub(super) struct Slot {
+    occupant: Occupant,
+    fd: RawFd,
+    interest: Interest,
+    on_shutdown: OnShutdown,
+    unsettled: bool,
+}
+
+enum Occupant {
+    Present(Box<dyn Resident>),
+    /// Out of its slot, so that it can use the rest of the loop.
+    Running,
+    /// Removed while it runs. It leaves when its callback returns.
+    Leaving(Option<Error>),
+}
+
+impl LocalLoop {
+    /// Adds the resident that `build` makes from its key. It counts as running meanwhile.
+    pub(crate) fn admit<R: Resident>(
+        &self,
+        on_shutdown: OnShutdown,
+        build: impl FnOnce(Key) -> R,
+    ) -> Result<Key> {
+        if self.handle().state() >= LoopState::ShutDown {
+            return Err(ErrorKind::ShutDown.into());
+        }
+        let slot = Slot {
+            occupant: Occupant::Running,
+            fd: -1,
+            interest: Interest::NONE,
+            on_shutdown,
+            unsettled: false,
+        };
+        let key = self.0.residents.borrow_mut().insert(slot);
+        self.0.draining.set(self.0.draining.get() + usize::from(on_shutdown == OnShutdown::Drain));
+        let resident = contain(|| build(key)).inspect_err(|_| {
+            self.remove(key, None);
+            self.vacate(key);
+        })?;
+        self.put_back(key, Box::new(resident));
+        if self.is_shutting_down() {
+            self.visit(key, |resident| resident.shutdown(self));
+        }
+        Ok(key)
+    }
+
+    /// Calls `action` on the resident, unless it is gone or already running.
+    /// A panic removes the resident.
+    pub(crate) fn visit<T>(
+        &self,
+        key: Key,
+        action: impl FnOnce(&mut dyn Resident) -> T,
+    ) -> Option<T> {
+        let mut resident = self.take_out(key)?;
+        let result =
+            contain(|| action(&mut *resident)).map_err(|panic| self.remove(key, Some(panic)));
+        self.put_back(key, resident);
+        result.ok()
+    }
+
+    /// Like [`visit`](Self::visit), for a caller that knows what the resident is.
+    pub(crate) fn visit_as<R: Resident, T>(
+        &self,
+        key: Key,
+        action: impl FnOnce(&mut R) -> T,
+    ) -> Option<T> {
+        self.visit(key, |resident| (resident as &mut dyn Any).downcast_mut().map(action))?
+    }
+
+    fn take_out(&self, key: Key) -> Option<Box<dyn Resident>> {
+        let mut residents = self.0.residents.borrow_mut();
+        let occupant = &mut residents.get_mut(key)?.occupant;
+        match mem::replace(occupant, Occupant::Running) {
+            Occupant::Present(resident) => Some(resident),
+            absent => {
+                *occupant = absent;
+                None
+            }
+        }
+    }
+
+    fn put_back(&self, key: Key, resident: Box<dyn Resident>) {
+        let mut residents = self.0.residents.borrow_mut();
+        let occupant = &mut residents[key.index()].occupant;
+        let Occupant::Leaving(cause) = occupant else {
+            *occupant = Occupant::Present(resident);
+            return;
+        };
+        let cause = cause.take();
+        drop(residents);
+        self.vacate(key);
+        _ = contain(|| resident.removed(self, cause));
+    }
+
+    fn vacate(&self, key: Key) {
+        let slot = self.0.residents.borrow_mut().remove(key);
+        if slot.is_some_and(|slot| slot.on_shutdown == OnShutdown::Drain) {
+            self.0.draining.set(self.0.draining.get() - 1);
+        }
+    }
+
+    /// Stops the resident's events at once, and drops it as soon as it is not running.
+    pub(crate) fn remove(&self, key: Key, cause: Option<Error>) {
+        // Leaving the poll set fails only for a descriptor that is not in it.
+        _ = self.set_watched(key, Interest::NONE);
+        let mut residents = self.0.residents.borrow_mut();
+        let Some(Slot { occupant, .. }) = residents.get_mut(key) else { return };
+        if matches!(occupant, Occupant::Leaving(_)) {
+            return;
+        }
+        let previous = mem::replace(occupant, Occupant::Leaving(cause));
+        drop(residents);
+        if let Occupant::Present(resident) = previous {
+            self.put_back(key, resident);
+        }
+    }
+
+    /// Names the resident's descriptor, once and before it watches for anything.
+    pub(crate) fn attach(&self, key: Key, fd: RawFd) {
+        self.0.residents.borrow_mut()[key.index()].fd = fd;
+    }
+
+    /// Makes a system call only if `interest` is a change.
+    pub(crate) fn set_watched(&self, key: Key, interest: Interest) -> Result<()> {
+        let mut residents = self.0.residents.borrow_mut();
+        let slot =
+            residents.get_mut(key).filter(|slot| !matches!(slot.occupant, Occupant::Leaving(_)));
+        if let Some(slot) = slot.filter(|slot| slot.interest != interest) {
+            let watched =
+                self.0.poller.borrow_mut().watch(slot.fd, key.to_bits(), slot.interest, interest);
+            watched.map_err(|error| Error::io("watch a descriptor", error))?;
+            slot.interest = interest;
+        }
+        Ok(())
+    }
+
+    /// Has [`Resident::settle`] called once, before the loop sleeps again.
+    pub(crate) fn settle_later(&self, key: Key) {
+        let mut residents = self.0.residents.borrow_mut();
+        if residents.get_mut(key).is_some_and(|slot| !mem::replace(&mut slot.unsettled, true)) {
+            self.0.unsettled.borrow_mut().push(key);
+        }
+    }
+
+    pub(super) fn settle(&self, key: Key) {
+        if let Some(slot) = self.0.residents.borrow_mut().get_mut(key) {
+            slot.unsettled = false;
+        }
+        self.visit(key, |resident| resident.settle(self));
+    }
+
+    /// Writes come first, since they free memory. Returns whether anyone wanted the event.
+    pub(super) fn dispatch(&self, event: Event) -> bool {
+        let key = Key::from_bits(event.token);
+        // Asked anew for each callback, because an earlier one may have changed the interest.
+        let wanted = || {
+            self.0
+                .residents
+                .borrow()
+                .get(key)
+                .map_or(Interest::NONE, |slot| slot.interest & event.ready)
+        };
+        let wrote =
+            wanted().writes() && self.visit(key, |resident| resident.writable(self)).is_some();
+        let read =
+            wanted().reads() && self.visit(key, |resident| resident.readable(self)).is_some();
+        wrote || read
+    }
+
+    pub(super) fn announce_shutdown(&self) {
+        let mut keys = self.0.residents.borrow().keys();
+        keys.sort_by_key(|key| self.0.residents.borrow()[key.index()].on_shutdown);
+        for key in keys {
+            self.visit(key, |resident| resident.shutdown(self));
+        }
+    }
+
+    pub(super) fn remove_all(&self, cause: &Error) {
+        let keys = self.0.residents.borrow().keys();
+        keys.into_iter().for_each(|key| self.remove(key, Some(cause.clone())));
+    }
+
+    pub(super) fn rebuild_poller(&self) -> Result<()> {
+        if self.0.descriptor == Descriptor::Exposed {
+            return Err(Error::invalid(
+                "an embedded loop keeps its poller, whose descriptor is in use",
+            ));
+        }
+        self.0
+            .poller
+            .borrow_mut()
+            .rebuild()
+            .map_err(|error| Error::io("rebuild the poller", error))?;
+        let keys = self.0.residents.borrow().keys();
+        let forget =
+            |key: Key| (key, mem::take(&mut self.0.residents.borrow_mut()[key.index()].interest));
+        let watched: Vec<_> = keys.into_iter().map(forget).collect();
+        let failed: Vec<_> = watched
+            .into_iter()
+            .filter_map(|(key, interest)| Some((key, self.set_watched(key, interest).err()?)))
+            .collect();
+        failed.into_iter().for_each(|(key, error)| self.remove(key, Some(error)));
+        Ok(())
+    }
+}

@@ -1,0 +1,161 @@
+//! Timers, as set from the loop's own thread.
+
+use std::marker::PhantomData;
+use std::mem;
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use super::LocalLoop;
+use super::local::LocalTask;
+use crate::clock::nanos;
+use crate::error::contain;
+use crate::slab::Key;
+
+/// Names a timer on the loop that set it. It names nothing once that has run or been cancelled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TimerId(pub(super) Key, PhantomData<*const ()>);
+
+pub(super) enum Action {
+    Once(LocalTask),
+    Repeat(Box<Repeating>),
+    Running,
+}
+
+pub(super) struct Repeating<F: ?Sized = dyn FnMut(&LocalLoop) -> ControlFlow<()>> {
+    cadence: Cadence,
+    task: F,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Cadence {
+    FixedRate(Duration),
+    FixedDelay(Duration),
+}
+
+impl Cadence {
+    /// The deadline after a run that was due at `deadline` and has ended at `now`.
+    fn next(self, deadline: u64, now: u64) -> u64 {
+        match self {
+            Self::FixedRate(period) => {
+                let period = nanos(period).max(1);
+                now.saturating_add(period - (now - deadline) % period)
+            }
+            Self::FixedDelay(delay) => now.saturating_add(nanos(delay)),
+        }
+    }
+}
+
+impl LocalLoop {
+    /// Runs `task` once, no sooner than `delay` after this call.
+    ///
+    /// Timers with equal deadlines run in the order in which they were set. Those that are not due
+    /// when the loop terminates are dropped.
+    pub fn schedule(&self, delay: Duration, task: impl FnOnce(&Self) + 'static) -> TimerId {
+        self.set_timer(self.deadline(delay), Action::Once(Box::new(task)))
+    }
+
+    /// Runs `task` at `first`, `first + period`, `first + 2 * period` and so on, until it breaks,
+    /// panics or is cancelled. Ticks that pass while the loop is busy are merged into one run.
+    pub fn schedule_at_fixed_rate(
+        &self,
+        first: Duration,
+        period: Duration,
+        task: impl FnMut(&Self) -> ControlFlow<()> + 'static,
+    ) -> TimerId {
+        self.set_timer(self.deadline(first), Action::repeat(Cadence::FixedRate(period), task))
+    }
+
+    /// Runs `task` at `first`, and again `delay` after each run has ended, until it breaks, panics
+    /// or is cancelled.
+    pub fn schedule_with_fixed_delay(
+        &self,
+        first: Duration,
+        delay: Duration,
+        task: impl FnMut(&Self) -> ControlFlow<()> + 'static,
+    ) -> TimerId {
+        self.set_timer(self.deadline(first), Action::repeat(Cadence::FixedDelay(delay), task))
+    }
+
+    /// Cancels a timer and drops its closure. Returns false if it was over already.
+    pub fn cancel_timer(&self, id: TimerId) -> bool {
+        let action = self.0.timers.borrow_mut().remove(id.0);
+        action.is_some()
+    }
+
+    /// Moves a timer's next run to `delay` from now. Returns false if it was over already.
+    pub fn reset_timer(&self, id: TimerId, delay: Duration) -> bool {
+        self.0.timers.borrow_mut().reset(id.0, self.deadline(delay))
+    }
+
+    /// Makes the timer due at once, from whichever thread calls the result.
+    pub(crate) fn timer_trigger(&self, TimerId(key, _): TimerId) -> impl FnOnce() + Send + use<> {
+        let handle = self.handle().clone();
+        move || handle.notify(move |local| _ = local.reset_timer(TimerId::new(key), Duration::ZERO))
+    }
+
+    pub(crate) fn is_timer_waiting(&self, id: TimerId) -> bool {
+        self.0.timers.borrow().is_waiting(id.0)
+    }
+
+    fn deadline(&self, delay: Duration) -> u64 {
+        self.handle().0.clock.after(delay)
+    }
+
+    pub(super) fn set_timer(&self, deadline: u64, action: Action) -> TimerId {
+        TimerId::new(self.0.timers.borrow_mut().insert(deadline, action))
+    }
+
+    /// Runs one timer that is due at `now`. Returns false if there is none.
+    pub(super) fn fire_timer(&self, now: u64) -> bool {
+        let mut timers = self.0.timers.borrow_mut();
+        let Some((key, deadline)) = timers.expire(now) else { return false };
+        let action = timers.get_mut(key).map(|action| mem::replace(action, Action::Running));
+        if let Some(Action::Once(_)) = action {
+            timers.remove(key);
+        }
+        drop(timers);
+        let outcome = contain(|| match action {
+            Some(Action::Once(task)) => task(self),
+            Some(Action::Repeat(repeating)) => self.repeat(key, deadline, repeating),
+            Some(Action::Running) | None => unreachable!("timers run one at a time"),
+        });
+        if outcome.is_err() {
+            self.cancel_timer(TimerId::new(key));
+        }
+        true
+    }
+
+    fn repeat(&self, key: Key, deadline: u64, mut repeating: Box<Repeating>) {
+        let flow = (repeating.task)(self);
+        let mut timers = self.0.timers.borrow_mut();
+        if flow.is_break() {
+            timers.remove(key);
+        } else if !timers.is_waiting(key) {
+            // Unless the task has reset its own timer.
+            timers.reset(key, repeating.cadence.next(deadline, self.handle().0.clock.now()));
+        }
+        if let Some(action) = timers.get_mut(key) {
+            *action = Action::Repeat(repeating);
+        }
+    }
+
+    pub(super) fn cancel_all_timers(&self) {
+        let keys = self.0.timers.borrow().keys();
+        keys.into_iter().for_each(|key| _ = contain(|| self.cancel_timer(TimerId::new(key))));
+    }
+}
+
+impl TimerId {
+    pub(super) fn new(key: Key) -> Self {
+        Self(key, PhantomData)
+    }
+}
+
+impl Action {
+    pub(super) fn repeat(
+        cadence: Cadence,
+        task: impl FnMut(&LocalLoop) -> ControlFlow<()> + 'static,
+    ) -> Self {
+        Self::Repeat(Box::new(Repeating { cadence, task }))
+    }
+}

@@ -1,0 +1,77 @@
+//! Netty's reactor model for Rust, built directly on epoll.
+//!
+//! An [`EventLoopGroup`] runs event loops. Each connection is a *channel* that lives on one of
+//! them, with a *pipeline*: [codecs](codec) and [stages](Stage) under your [`Handler`]. A
+//! [`ServerBootstrap`] accepts channels and a [`Bootstrap`] connects them. Other threads reach one
+//! through a [`Channel`] handle.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/frames.rs")]
+//! ```
+
+#![deny(unsafe_code)]
+
+// Each module uses only those above it.
+#[allow(unsafe_code)]
+#[path = "../sys/mod.rs"]
+mod sys;
+
+mod error;
+#[cfg(test)]
+mod random;
+mod sync;
+
+mod promise;
+
+mod blocking;
+mod buffer;
+mod clock;
+#[allow(unsafe_code)]
+mod queue;
+mod slab;
+
+mod timer;
+mod transport;
+
+mod event_loop;
+
+mod state;
+
+#[allow(missing_debug_implementations, reason = "its sealed types are `pub` only in name")]
+mod pipeline;
+
+mod channel;
+
+mod bootstrap;
+
+pub mod codec;
+pub mod stage;
+pub mod testing;
+
+pub use bootstrap::{Bootstrap, Incoming, Server, ServerBootstrap, Target};
+pub use buffer::{FileRegion, Frame, Payload, Sink};
+pub use channel::{Channel, ChannelGroup, Message, WriteError};
+pub use error::{Error, ErrorKind, Fault, Result};
+pub use event_loop::{
+    BusyPoll, EmbeddedLoop, EventLoop, EventLoopGroup, LocalLoop, LoopBuilder, LoopState, Outlook,
+    Rejected, Select, SelectStrategy, Source, SourceContext, SourceId, Timer, TimerId,
+};
+pub use pipeline::{
+    Context, Decoder, Encoder, Event, Framed, Handler, Input, Layers, Pipeline, PipelineBuilder,
+    Stacked, Stage, StageContext, StageKey, Start, TimerContext, WriteContext, WritesAs,
+};
+pub use promise::{Completion, Promise};
+pub use state::{
+    ChannelId, ChannelOptions, ChannelState, CloseReason, Closed, FlushMode, ReadMode,
+};
+pub use sys::Interest;
+
+/// Private data structures, for this repository's benchmarks.
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::buffer::{ChannelOutboundBuffer, Chunk};
+    pub use crate::queue::Queue;
+    pub use crate::slab::Slab;
+    pub use crate::timer::Timers;
+}

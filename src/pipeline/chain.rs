@@ -1,0 +1,131 @@
+//! A whole pipeline, as its channel drives it.
+
+use std::any::{Any, TypeId};
+use std::ops::RangeInclusive;
+
+use super::down::{Below, Operation};
+use super::joint::Spliced;
+use super::link::Letter;
+use super::{Event, Framed, Pipeline, PipelineBuilder};
+use crate::buffer::{Frame, Payload};
+use crate::error::{Error, Result};
+use crate::state::{ChannelState, Closed, Deferred, LinkId, Place};
+
+pub(crate) struct Chain(Spliced<Frame, Payload>);
+
+impl Chain {
+    pub(crate) fn build<M>(build: impl FnOnce(PipelineBuilder) -> Pipeline<M>) -> Self {
+        Self(Spliced::new(build(PipelineBuilder::new()).link))
+    }
+
+    pub(crate) fn register(&mut self, state: &mut ChannelState) {
+        self.open(state, Letter::Register(LinkId(0)..=LinkId(u64::MAX)));
+    }
+
+    pub(crate) fn read(&mut self, state: &mut ChannelState, input: Frame) {
+        self.0.read(state, Below::SOCKET, input);
+    }
+
+    pub(crate) fn fire(&mut self, state: &mut ChannelState, event: Event) {
+        self.0.link.event_any(state, Below::SOCKET, event);
+    }
+
+    /// Returns whether any stage had input to go on with.
+    pub(crate) fn resume(&mut self, state: &mut ChannelState) -> bool {
+        let mut had_input = false;
+        self.open(state, Letter::Resume(&mut had_input));
+        had_input
+    }
+
+    /// Writes the `Option<M>` in `message` from the top.
+    pub(crate) fn write(&mut self, state: &mut ChannelState, message: &mut dyn Any) -> Result<()> {
+        let mut result = None;
+        self.open(state, Letter::Write(message, &mut result));
+        result.unwrap_or_else(|| {
+            Err(Error::invalid("a message was written to a pipeline that has changed its type"))
+        })
+    }
+
+    /// Writes `payload` as if this pipeline's codec `C` had encoded it.
+    pub(crate) fn write_encoded<C: 'static>(
+        &mut self,
+        state: &mut ChannelState,
+        payload: Payload,
+    ) -> Result<()> {
+        let mut result = None;
+        self.open(
+            state,
+            Letter::WriteEncoded(TypeId::of::<Framed<C>>(), &mut Some(payload), &mut result),
+        );
+        result.unwrap_or_else(|| {
+            Err(Error::invalid("a group encodes with a codec that this channel does not have"))
+        })
+    }
+
+    pub(crate) fn flush(&mut self, state: &mut ChannelState) -> Result<()> {
+        self.pass(state, Operation::Flush)
+    }
+
+    pub(crate) fn close(&mut self, state: &mut ChannelState) -> Result<()> {
+        self.pass(state, Operation::Close)
+    }
+
+    /// Gives `call` to the link `target`, or else to the handler. Returns whether that took it.
+    pub(crate) fn call(
+        &mut self,
+        state: &mut ChannelState,
+        target: Option<LinkId>,
+        call: &mut dyn Any,
+    ) -> bool {
+        let mut delivered = false;
+        self.open(state, Letter::Call(target, call, &mut delivered));
+        delivered
+    }
+
+    pub(crate) fn inactive(&mut self, state: &mut ChannelState, closed: &Closed) {
+        self.open(state, Letter::Inactive(closed));
+    }
+
+    pub(crate) fn apply(&mut self, state: &mut ChannelState, deferred: Deferred) {
+        let outcome = match deferred {
+            Deferred::Edit { place, mut edit, new_links } => {
+                self.edit(state, place, &mut *edit, new_links)
+            }
+            Deferred::Error(error) => Err(error),
+        };
+        if let Err(error) = outcome {
+            self.fire(state, Event::Error(error));
+        }
+    }
+
+    fn edit(
+        &mut self,
+        state: &mut ChannelState,
+        place: Place,
+        edit: &mut dyn Any,
+        new_links: RangeInclusive<LinkId>,
+    ) -> Result<()> {
+        // Output that a stage has kept back was written for the pipeline as it is now.
+        self.flush(state)?;
+        let (top_type, mut result) = (self.0.link.top_type(), None);
+        self.open(state, Letter::Edit(place, edit, &mut result));
+        result.unwrap_or_else(|| {
+            Err(Error::invalid("an edit names a stage that is not in the pipeline"))
+        })?;
+        if self.0.link.top_type() != top_type {
+            state.retype();
+        }
+        self.open(state, Letter::Register(new_links));
+        Ok(())
+    }
+
+    fn pass(&mut self, state: &mut ChannelState, operation: Operation) -> Result<()> {
+        let mut result = Ok(());
+        self.open(state, Letter::Pass(operation, &mut result));
+        result
+    }
+
+    fn open(&mut self, state: &mut ChannelState, mut letter: Letter<'_>) {
+        self.0.open(state, Below::SOCKET, &mut letter);
+    }
+}

@@ -1,0 +1,105 @@
+//! The way from a link down to the socket.
+//!
+//! For messages it is a chain of concrete types, which the compiler inlines. Everything rarer takes
+//! the same chain behind a trait object, so that it is compiled once.
+
+use super::Stage;
+use super::wiring::Descent;
+use crate::buffer::{ChannelOutboundBuffer, Payload, Sink};
+use crate::error::Result;
+use crate::state::{ChannelState, LinkId};
+
+/// What passes down a pipeline besides messages.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Operation {
+    Flush,
+    Close,
+}
+
+/// All that lies below a link, and takes `W`.
+pub trait Outbound<W> {
+    fn write(&mut self, state: &mut ChannelState, message: W) -> Result<()>;
+    fn pass(&mut self, state: &mut ChannelState, operation: Operation) -> Result<()>;
+    fn erased(&mut self) -> Below<'_, W>;
+}
+
+/// Any [`Outbound`].
+pub enum Below<'a, W> {
+    /// `W` is `Payload`, which only this function can prove.
+    Socket(fn(&mut ChannelState, W) -> Result<()>),
+    Stage(&'a mut dyn Outbound<W>),
+}
+
+impl<W> Outbound<W> for Below<'_, W> {
+    #[inline(always)]
+    fn write(&mut self, state: &mut ChannelState, message: W) -> Result<()> {
+        match self {
+            Self::Socket(put) => put(state, message),
+            Self::Stage(stage) => stage.write(state, message),
+        }
+    }
+
+    fn pass(&mut self, state: &mut ChannelState, operation: Operation) -> Result<()> {
+        match self {
+            Self::Socket(_) => Ok(()),
+            Self::Stage(stage) => stage.pass(state, operation),
+        }
+    }
+
+    #[inline(always)]
+    fn erased(&mut self) -> Below<'_, W> {
+        match self {
+            Self::Socket(put) => Below::Socket(*put),
+            Self::Stage(stage) => Below::Stage(*stage),
+        }
+    }
+}
+
+impl Below<'_, Payload> {
+    pub(super) const SOCKET: Self = Self::Socket(ChannelState::put);
+
+    #[inline(always)]
+    pub(super) fn encode(
+        self,
+        state: &mut ChannelState,
+        encode: impl FnOnce(&mut Sink<'_>) -> Result<()>,
+    ) -> Result<()> {
+        match self {
+            Self::Socket(_) => state.encode(encode),
+            Self::Stage(stage) => {
+                let mut buffer = ChannelOutboundBuffer::default();
+                buffer.encode(encode)?;
+                stage.write(state, buffer.into_payload())
+            }
+        }
+    }
+}
+
+/// A stage that has lent itself to a call upwards, on top of what is below it.
+pub(super) struct Lent<'a, S, B> {
+    pub stage: &'a mut S,
+    pub id: LinkId,
+    pub below: &'a mut B,
+}
+
+impl<S: Stage, B: Outbound<S::WriteOut>> Outbound<S::WriteIn> for Lent<'_, S, B> {
+    #[inline(always)]
+    fn write(&mut self, state: &mut ChannelState, message: S::WriteIn) -> Result<()> {
+        self.stage.write(&mut Descent { state, id: self.id, below: self.below }, message)
+    }
+
+    fn pass(&mut self, state: &mut ChannelState, operation: Operation) -> Result<()> {
+        let mut cx = Descent { state, id: self.id, below: &mut self.below.erased() };
+        let mut result = self.stage.flush(&mut cx);
+        if operation == Operation::Close {
+            result = result.and(self.stage.close(&mut cx));
+        }
+        // Whatever this stage said, those below may hold earlier output.
+        result.and(self.below.pass(state, operation))
+    }
+
+    #[inline(always)]
+    fn erased(&mut self) -> Below<'_, S::WriteIn> {
+        Below::Stage(self)
+    }
+}

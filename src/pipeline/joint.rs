@@ -1,0 +1,151 @@
+//! What joins a link to the one above it.
+//!
+//! As built, a pipeline is one value of one type, so the compiler can inline a decoder, a handler
+//! and an encoder into one loop. An edit turns just the joint that it touches into a trait object.
+
+use std::any::Any;
+use std::marker::PhantomData;
+use std::mem;
+
+use super::down::{Below, Outbound};
+use super::link::{Inbound, Letter, Link, take};
+use super::top::Top;
+use super::{Context, Event, Handler};
+use crate::error::Result;
+use crate::state::{ChannelState, Place};
+
+pub(super) enum Joint<A, R, W> {
+    Built(A),
+    Spliced(Spliced<R, W>),
+}
+
+pub(super) struct Spliced<R, W> {
+    pub link: Box<dyn Link<R, W>>,
+    /// Input that an edit has left for `link`, oldest first.
+    pub carried: Vec<R>,
+}
+
+/// Checks first and changes second, so that a failure leaves the pipeline as it was.
+pub(super) type Edit<R, W> = Box<dyn FnOnce(&mut Spliced<R, W>) -> Result<()>>;
+
+impl<A: Link<R, W>, R: 'static, W: 'static> Joint<A, R, W> {
+    pub(super) fn link(&self) -> &dyn Link<R, W> {
+        match self {
+            Self::Built(link) => link,
+            Self::Spliced(spliced) => &*spliced.link,
+        }
+    }
+
+    pub(super) fn has_unread(&self) -> bool {
+        match self {
+            Self::Built(link) => link.unread().anywhere(),
+            Self::Spliced(spliced) => spliced.has_unread(),
+        }
+    }
+
+    pub(super) fn splice(&mut self) -> &mut Spliced<R, W> {
+        *self = match mem::replace(self, Self::Spliced(Spliced::vacant())) {
+            Self::Built(link) => Self::Spliced(Spliced::new(Box::new(link))),
+            spliced => spliced,
+        };
+        let Self::Spliced(spliced) = self else { unreachable!("it has just been made so") };
+        spliced
+    }
+
+    pub(super) fn open(
+        &mut self,
+        state: &mut ChannelState,
+        below: Below<'_, W>,
+        letter: &mut Letter<'_>,
+    ) {
+        if matches!(letter, Letter::Edit(place, ..) if *place == Place::Below(self.link().id())) {
+            self.splice();
+        }
+        match self {
+            Self::Built(link) => link.open(state, below, letter),
+            Self::Spliced(spliced) => spliced.open(state, below, letter),
+        }
+    }
+}
+
+impl<A: Inbound<R, W>, R: 'static, W: 'static> Inbound<R, W> for Joint<A, R, W> {
+    #[inline(always)]
+    fn read(&mut self, state: &mut ChannelState, below: &mut impl Outbound<W>, message: R) {
+        match self {
+            Self::Built(link) => link.read(state, below, message),
+            Self::Spliced(spliced) => spliced.read(state, below.erased(), message),
+        }
+    }
+
+    fn event(&mut self, state: &mut ChannelState, below: Below<'_, W>, event: Event) {
+        match self {
+            Self::Built(link) => link.event(state, below, event),
+            Self::Spliced(spliced) => spliced.link.event_any(state, below, event),
+        }
+    }
+}
+
+impl<R: 'static, W: 'static> Spliced<R, W> {
+    pub(super) fn new(link: Box<dyn Link<R, W>>) -> Self {
+        Self { link, carried: Vec::new() }
+    }
+
+    fn vacant() -> Self {
+        Self::new(Box::new(Top::new(Vacant(PhantomData))))
+    }
+
+    pub(super) fn take(&mut self) -> Self {
+        mem::replace(self, Self::vacant())
+    }
+
+    pub(super) fn has_unread(&self) -> bool {
+        !self.carried.is_empty() || self.link.unread().anywhere()
+    }
+
+    #[inline(never)]
+    pub(super) fn read(&mut self, state: &mut ChannelState, below: Below<'_, W>, message: R) {
+        if self.carried.is_empty() {
+            self.link.read_any(state, below, message);
+        } else {
+            // The resume that follows every edit is still to come.
+            self.carried.push(message);
+        }
+    }
+
+    pub(super) fn open(
+        &mut self,
+        state: &mut ChannelState,
+        mut below: Below<'_, W>,
+        letter: &mut Letter<'_>,
+    ) {
+        match letter {
+            Letter::Edit(place, edit, result) if *place == Place::Below(self.link.id()) => {
+                **result = self.edit(*edit)
+            }
+            Letter::Resume(had_input) => {
+                self.link.open(state, below.erased(), &mut Letter::Resume(had_input));
+                while !self.carried.is_empty() && !state.is_held() {
+                    **had_input = true;
+                    self.link.read_any(state, below.erased(), self.carried.remove(0));
+                }
+            }
+            _ => self.link.open(state, below, letter),
+        }
+    }
+
+    pub(super) fn edit(&mut self, edit: &mut dyn Any) -> Option<Result<()>> {
+        take::<Edit<R, W>>(edit).map(|edit| edit(self))
+    }
+}
+
+/// Holds a link's place for the moment of an edit.
+pub(super) struct Vacant<R, W>(PhantomData<fn(R, W)>);
+
+impl<R: 'static, W: 'static> Handler for Vacant<R, W> {
+    type In = R;
+    type Out = W;
+
+    fn read(&mut self, _: &mut Context<'_, Self>, _: R) -> Result<()> {
+        unreachable!("an edit fills the place before it returns")
+    }
+}

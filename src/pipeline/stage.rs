@@ -1,0 +1,97 @@
+//! The middle of a pipeline.
+
+use std::any::Any;
+
+use super::{StageContext, WriteContext};
+use crate::error::{Error, Result};
+use crate::state::Closed;
+
+/// What travels up a pipeline besides messages. [`Handler`](crate::Handler) describes each.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// The channel has connected.
+    Active,
+    /// A batch of input is over.
+    ReadComplete,
+    /// Whether the channel is writable now.
+    WritabilityChanged(bool),
+    /// The peer will send no more.
+    InputClosed,
+    /// Anything that a stage wants to tell those above it.
+    User(Box<dyn Any>),
+    /// Something below has failed.
+    Error(Error),
+    /// The loop is shutting down.
+    Shutdown,
+}
+
+/// Sits between the socket and the handler, and sees both directions.
+///
+/// For a wire format, implement [`Decoder`](crate::Decoder) and [`Encoder`](crate::Encoder)
+/// instead. An error from a callback on the way up travels on as [`Event::Error`]. One on the way
+/// down is returned to the writer.
+///
+/// A stage that can make several messages of one has to check
+/// [`is_held`](crate::ChannelState::is_held) before each, and keep the rest for
+/// [`resume`](Self::resume).
+#[allow(unused_variables)]
+pub trait Stage: Sized + 'static {
+    /// What arrives from below.
+    type ReadIn: 'static;
+    /// What it passes up.
+    type ReadOut: 'static;
+    /// What arrives from above.
+    type WriteIn: 'static;
+    /// What it passes down.
+    type WriteOut: 'static;
+
+    /// Whether an edit may give this stage input that was read before it joined. An encrypting
+    /// stage says no, so that injected plain text fails the edit.
+    const TAKES_EARLIER_INPUT: bool = true;
+
+    /// A message on its way up.
+    fn read(&mut self, cx: &mut impl StageContext<Self>, message: Self::ReadIn) -> Result<()>;
+
+    /// A message on its way down.
+    fn write(&mut self, cx: &mut impl WriteContext<Self>, message: Self::WriteIn) -> Result<()>;
+
+    /// An event on its way up. The default passes it on.
+    fn event(&mut self, cx: &mut impl StageContext<Self>, event: Event) -> Result<()> {
+        cx.fire(self, event);
+        Ok(())
+    }
+
+    /// The channel is being flushed: write what has been kept back. Stages below are flushed next.
+    fn flush(&mut self, cx: &mut impl WriteContext<Self>) -> Result<()> {
+        Ok(())
+    }
+
+    /// The output is about to end, after a flush: the last chance to write. Not called on an abort.
+    fn close(&mut self, cx: &mut impl WriteContext<Self>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Reading goes on after a pause: pass up what has been kept. Stages above have had their turn.
+    fn resume(&mut self, cx: &mut impl StageContext<Self>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether it has taken input that it has not passed on. An edit that would lose this fails.
+    fn has_unread(&self) -> bool {
+        false
+    }
+
+    /// Gives that input up, for the stage that an edit puts in its place or below it.
+    fn take_unread(&mut self) -> Option<Self::ReadIn> {
+        None
+    }
+
+    /// The first call: the stage has joined a channel, when that was made or by an edit.
+    fn registered(&mut self, cx: &mut impl WriteContext<Self>) -> Result<()> {
+        Ok(())
+    }
+
+    /// The last call: the channel has closed. Every stage and the handler get it, from the bottom up.
+    fn inactive(&mut self, cx: &mut impl WriteContext<Self>, closed: &Closed) {}
+}

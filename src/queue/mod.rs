@@ -1,0 +1,192 @@
+//! The intrusive MPSC task queue.
+//!
+//! A task and its link share one allocation. Producers push onto a stack with one
+//! compare-and-swap; the consumer takes the whole stack and reverses it. So there is no
+//! half-linked node, and a stalled producer holds nobody up.
+//!
+//! The stack's head doubles as the wake-up flag and the shutdown flag. Because all three are one
+//! word, a push cannot slip between "the queue is empty" and "I am asleep", nor past a close.
+
+#[cfg(all(test, loom))]
+mod models;
+
+use std::ptr::{self, NonNull};
+
+use crate::sync::atomic::AtomicPtr;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+// Heads that are not nodes. Nodes are aligned to a pointer, so none has such an address.
+const EMPTY: usize = 0;
+const ASLEEP: usize = 1;
+const CLOSED: usize = 2;
+
+/// Tasks on their way to a consumer, which runs each with a `&C`.
+#[derive(Debug)]
+pub struct Queue<C> {
+    head: AtomicPtr<Link<C>>,
+}
+
+/// What a successful push found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Consumer {
+    /// It will look at the queue again before it sleeps.
+    Awake,
+    /// This producer, and no other, has to wake it.
+    Asleep,
+}
+
+struct Link<C> {
+    next: *mut Link<C>,
+    /// Frees the node, and runs its task if there is a context.
+    finish: unsafe fn(NonNull<Link<C>>, Option<&C>),
+}
+
+#[repr(C)]
+struct Node<C, T, F> {
+    link: Link<C>,
+    payload: T,
+    run: F,
+}
+
+/// # Safety
+/// `link` must head a boxed `Node<C, T, F>` that the caller owns and never uses again.
+unsafe fn finish<C, T, F: FnOnce(T, &C)>(link: NonNull<Link<C>>, context: Option<&C>) {
+    // SAFETY: `repr(C)` puts the link at the node's address; the rest is the caller's promise.
+    let Node { payload, run, .. } =
+        *unsafe { Box::from_raw(link.cast::<Node<C, T, F>>().as_ptr()) };
+    if let Some(context) = context {
+        run(payload, context);
+    }
+}
+
+fn marker<C>(value: usize) -> *mut Link<C> {
+    ptr::without_provenance_mut(value)
+}
+
+/// The stack under `head`, or null if `head` is a marker.
+fn nodes<C>(head: *mut Link<C>) -> *mut Link<C> {
+    if head.addr() > CLOSED { head } else { ptr::null_mut() }
+}
+
+impl<C> Default for Queue<C> {
+    fn default() -> Self {
+        Self { head: AtomicPtr::new(marker(EMPTY)) }
+    }
+}
+
+impl<C> Queue<C> {
+    /// Queues `run(payload, context)`. A closed queue hands the payload back.
+    pub fn push<T, F>(&self, payload: T, run: F) -> Result<Consumer, T>
+    where
+        T: Send + 'static,
+        F: FnOnce(T, &C) + Send + 'static,
+    {
+        let link = Link { next: ptr::null_mut(), finish: finish::<C, T, F> };
+        let node = Box::into_raw(Box::new(Node { link, payload, run }));
+        // Release pairs with the Acquire in `take` and `close`, and publishes the node. Every write
+        // to `head` is a read-modify-write, so that Acquire also sees all the nodes beneath.
+        let pushed = self.head.fetch_update(Release, Relaxed, |head| {
+            // SAFETY: until the swap succeeds, no other thread knows of `node`.
+            unsafe { (*node).link.next = nodes(head) };
+            (head.addr() != CLOSED).then_some(node.cast())
+        });
+        match pushed.map(<*mut _>::addr) {
+            Ok(ASLEEP) => Ok(Consumer::Asleep),
+            Ok(_) => Ok(Consumer::Awake),
+            // SAFETY: the node was never published, so it is still ours.
+            Err(_) => Err(unsafe { Box::from_raw(node) }.payload),
+        }
+    }
+
+    /// Whether [`take`](Self::take) would find a task.
+    pub fn has_tasks(&self) -> bool {
+        !nodes(self.head.load(Relaxed)).is_null()
+    }
+
+    /// Takes all queued tasks.
+    pub fn take(&self) -> Batch<C> {
+        let empty = |head| (!nodes(head).is_null()).then_some(marker(EMPTY));
+        let stack = self.head.fetch_update(Acquire, Relaxed, empty).unwrap_or(marker(EMPTY));
+        // SAFETY: the swap made the stack ours.
+        unsafe { Batch::reversing(stack) }
+    }
+
+    /// Refuses all further pushes, and takes the tasks that got in.
+    pub fn close(&self) -> Batch<C> {
+        let stack = self.head.swap(marker(CLOSED), Acquire);
+        // SAFETY: the swap made the stack ours.
+        unsafe { Batch::reversing(stack) }
+    }
+
+    /// Announces that the consumer is about to sleep. It must not if this returns false.
+    pub fn try_sleep(&self) -> bool {
+        let swapped = self.head.compare_exchange(marker(EMPTY), marker(ASLEEP), Relaxed, Relaxed);
+        swapped.is_ok() || swapped == Err(marker(ASLEEP))
+    }
+
+    /// Spares producers the wake-up call from now on.
+    pub fn woke(&self) {
+        _ = self.head.compare_exchange(marker(ASLEEP), marker(EMPTY), Relaxed, Relaxed);
+    }
+}
+
+impl<C> Drop for Queue<C> {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+/// Tasks taken off a queue, oldest first. Those that are not run are dropped.
+#[derive(Debug)]
+pub struct Batch<C> {
+    first: *mut Link<C>,
+}
+
+impl<C> Default for Batch<C> {
+    fn default() -> Self {
+        Self { first: ptr::null_mut() }
+    }
+}
+
+impl<C> Batch<C> {
+    /// # Safety
+    /// `stack` must be a marker, or the top of a stack that the caller owns.
+    unsafe fn reversing(stack: *mut Link<C>) -> Self {
+        let (mut batch, mut rest) = (Self::default(), nodes(stack));
+        while !rest.is_null() {
+            // SAFETY: `rest` is a node of that stack.
+            let below = unsafe { ptr::replace(&raw mut (*rest).next, batch.first) };
+            (batch.first, rest) = (rest, below);
+        }
+        batch
+    }
+
+    /// Whether every task has been run.
+    pub fn is_empty(&self) -> bool {
+        self.first.is_null()
+    }
+
+    /// Runs the oldest task. Returns false if there was none.
+    pub fn run_next(&mut self, context: &C) -> bool {
+        self.finish_next(Some(context))
+    }
+
+    fn finish_next(&mut self, context: Option<&C>) -> bool {
+        let Some(link) = NonNull::new(self.first) else { return false };
+        // SAFETY: the batch owns its nodes, and `push` paired each with its own `finish`. The node
+        // is unlinked first, so a task that panics is not finished twice.
+        unsafe {
+            let Link { next, finish } = link.read();
+            self.first = next;
+            finish(link, context);
+        }
+        true
+    }
+}
+
+impl<C> Drop for Batch<C> {
+    fn drop(&mut self) {
+        while self.finish_next(None) {}
+    }
+}

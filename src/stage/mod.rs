@@ -1,0 +1,9 @@
+//! Ready-made parts of a pipeline, written on the public API alone.
+
+mod logging;
+mod relay;
+mod timeouts;
+
+pub use logging::Logging;
+pub use relay::Relay;
+pub use timeouts::{Idle, Timeouts};

@@ -1,0 +1,204 @@
+//! How each direction of a channel ends, and the record of why.
+
+use super::{ChannelState, Hold};
+use crate::error::{Error, ErrorKind, Fault, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Input {
+    Open,
+    /// Still read, because closing a socket with unread input resets it, which can destroy output.
+    Discarding,
+    Ended,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Output {
+    Open,
+    /// Waits for owed replies, and for writes that handles have accepted.
+    Closing,
+    /// The stages are writing their last words.
+    Sealing,
+    Draining,
+    /// All is with the kernel.
+    Shut,
+    Aborted,
+}
+
+/// What first made a channel start to close.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CloseReason {
+    /// This side closed or aborted it.
+    Requested,
+    /// The peer ended its output.
+    PeerClosed,
+    /// Its loop shut down.
+    Shutdown,
+    /// An error, which is in [`Closed::error`].
+    Failed,
+}
+
+/// How a channel ended.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Closed {
+    /// The first cause.
+    pub reason: CloseReason,
+    /// The first error, whether it was the cause or came while the channel was closing.
+    pub error: Option<Error>,
+    /// Bytes of output that the peer may not have got: those still buffered here or in the kernel,
+    /// and the weight of writes still on their way from other threads.
+    pub unsent: u64,
+}
+
+impl Closed {
+    /// `Ok` if there was no error and no output was lost.
+    ///
+    /// # Errors
+    /// The first error, or else [`ErrorKind::Unsent`].
+    pub fn to_result(&self) -> Result<()> {
+        match (&self.error, self.unsent) {
+            (Some(error), _) => Err(error.clone()),
+            (None, 0) => Ok(()),
+            (None, bytes) => Err(ErrorKind::Unsent(bytes).into()),
+        }
+    }
+}
+
+impl ChannelState {
+    /// Whether the channel still takes writes: it has not begun to close its output.
+    pub fn is_open(&self) -> bool {
+        self.output == Output::Open
+    }
+
+    /// Closes without losing output. No further message is read. Owed replies and everything
+    /// written are sent, then FIN, and input is discarded until the peer closes too or the
+    /// [linger time](crate::ChannelOptions::linger) runs out.
+    pub fn close(&mut self) {
+        self.close_output();
+        self.hold(Hold::Closing);
+        if self.input == Input::Open {
+            self.input = Input::Discarding;
+        }
+    }
+
+    /// Half-closes: as [`close`](Self::close), but reading goes on until the peer's input ends.
+    pub fn close_output(&mut self) {
+        let shutting_down = self.local.is_shutting_down();
+        self.reason.get_or_insert(if shutting_down {
+            CloseReason::Shutdown
+        } else {
+            CloseReason::Requested
+        });
+        self.advance_output(Output::Closing);
+        if let Some(shared) = &self.shared {
+            shared.ledger.close();
+        }
+    }
+
+    /// Resets the connection and drops unsent output, which `inactive` then reports.
+    pub fn abort(&mut self) {
+        self.close();
+        self.input = Input::Ended;
+        self.advance_output(Output::Aborted);
+    }
+
+    /// Logs `error` and [closes](Self::close) because of it, as an unhandled error does.
+    pub fn close_with(&mut self, error: Error) {
+        let (channel, peer) = (self.id(), self.peer_addr());
+        match (error.kind(), error.fault()) {
+            // Only the echo of a close that is under way.
+            (ErrorKind::Closed, _) if !self.is_open() => return self.close(),
+            _ if self.rare().error.is_some() => {}
+            (ErrorKind::Panicked(_), _) => {}
+            (ErrorKind::Io { .. }, Fault::Peer) => {
+                tracing::debug!(target: "eddyline::channel", %channel, ?peer, error = ?error.to_string(), "connection lost");
+            }
+            _ => {
+                tracing::warn!(target: "eddyline::channel", %channel, ?peer, error = ?error.to_string(), "closing after an error");
+            }
+        }
+        self.reason.get_or_insert(CloseReason::Failed);
+        self.rare().error.get_or_insert(error);
+        self.close();
+    }
+
+    pub(crate) fn abort_with(&mut self, error: Error) {
+        self.close_with(error);
+        self.abort();
+    }
+
+    pub(crate) fn input(&self) -> Input {
+        self.input
+    }
+
+    pub(crate) fn output(&self) -> Output {
+        self.output
+    }
+
+    pub(crate) fn end_input(&mut self) {
+        self.input = Input::Ended;
+        self.reason.get_or_insert(CloseReason::PeerClosed);
+    }
+
+    pub(crate) fn advance_output(&mut self, output: Output) {
+        self.output = self.output.max(output);
+    }
+
+    /// Whether a closing channel has more output to wait for.
+    pub(crate) fn is_in_debt(&self) -> bool {
+        self.owed_replies() > 0 || self.queued_elsewhere() > 0
+    }
+
+    /// Ends the output of a draining channel, if it has drained. Returns whether it did.
+    pub(crate) fn shut_output_if_drained(&mut self) -> bool {
+        if self.output != Output::Draining || self.outbound.has_flushed() {
+            return false;
+        }
+        match (&mut self.transport, self.input) {
+            (None, Input::Open) => return false,
+            // Nobody needs the connection that is being made.
+            (None, _) => self.input = Input::Ended,
+            // The close that follows at once sends FIN.
+            (Some(_), Input::Ended) => {}
+            (Some(transport), _) => match transport.shut_output() {
+                Ok(()) => self.fin_sent = true,
+                Err(error) => self.abort_with(Error::io("end the output", error)),
+            },
+        }
+        self.advance_output(Output::Shut);
+        true
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.output >= Output::Shut && self.input == Input::Ended
+    }
+
+    /// Sums up a finished channel, for its `inactive` event.
+    pub(crate) fn conclude(&mut self) -> Closed {
+        let mut unsent = 0;
+        if self.output == Output::Aborted {
+            unsent = self.bytes_written() - self.bytes_acknowledged() + self.queued_elsewhere();
+            self.transport.iter_mut().for_each(|transport| transport.reset_on_drop());
+        }
+        if unsent > 0 {
+            tracing::warn!(target: "eddyline::channel", channel = %self.id(), unsent, "output was lost");
+        }
+        let error = self.rare.as_ref().and_then(|rare| rare.error.clone());
+        Closed { reason: self.reason.unwrap_or(CloseReason::Requested), error, unsent }
+    }
+
+    /// Closes the socket, and ends everything that waits on the channel.
+    pub(crate) fn dispose(mut self, closed: &Closed) {
+        self.notify_waiters();
+        self.transport = None;
+        if let Some(rare) = self.rare {
+            let error = closed.to_result().err().unwrap_or_else(|| ErrorKind::Closed.into());
+            rare.flushes.into_iter().for_each(|(_, promise)| promise.complete(Err(error.clone())));
+            rare.timers.into_iter().for_each(|timer| _ = self.local.cancel_timer(timer));
+        }
+        if let Some(shared) = self.shared {
+            shared.closed.open(closed.to_result());
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! The state of one channel, which its pipeline acts on. Nothing here calls a handler, so nothing
+//! here can re-enter one: consequences are recorded, and the channel delivers them afterwards.
+
+mod attributes;
+mod closing;
+mod deferred;
+mod ledger;
+mod options;
+mod reading;
+mod shared;
+mod writing;
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+pub use closing::{CloseReason, Closed};
+pub(crate) use closing::{Input, Output};
+pub(crate) use deferred::{Deferred, LinkId, Place};
+pub use options::{ChannelOptions, FlushMode, ReadMode};
+pub(crate) use reading::Hold;
+pub use shared::ChannelId;
+pub(crate) use shared::Shared;
+pub(crate) use writing::Writability;
+
+use crate::buffer::ChannelOutboundBuffer;
+use crate::error::Error;
+use crate::event_loop::{LocalLoop, TimerId};
+use crate::promise::{Promise, Waiters};
+use crate::slab::Key;
+use crate::transport::Transport;
+
+/// What every callback can do to its channel. All contexts deref to it.
+///
+/// No call here runs a handler. What follows from one arrives after the current callback returns.
+pub struct ChannelState {
+    local: LocalLoop,
+    key: Key,
+    options: Arc<ChannelOptions>,
+    /// `None` until a connecting channel has connected.
+    transport: Option<Box<dyn Transport>>,
+    shared: Option<Arc<Shared>>,
+    rare: Option<Box<Rare>>,
+
+    input: Input,
+    holds: reading::Holds,
+    /// What each message that reaches the handler sets: the user's hold, if reading is on demand.
+    hold_per_message: reading::Holds,
+    /// A hold has been lifted, and stages have not yet been offered the chance to go on.
+    must_resume: bool,
+    back_pressure: bool,
+
+    output: Output,
+    outbound: ChannelOutboundBuffer,
+    /// The lowest of the limits that a write has to be checked against.
+    write_alarm: u64,
+    writability: Writability,
+    /// Something has been written since the stages were last flushed.
+    written: bool,
+    /// The kernel has no room, or this turn's budget is spent: send again when it says writable.
+    blocked: bool,
+    fin_sent: bool,
+    reason: Option<CloseReason>,
+}
+
+/// What most channels never need, kept apart so that an idle connection stays small.
+#[derive(Default)]
+struct Rare {
+    deferred: VecDeque<Deferred>,
+    owed: VecDeque<deferred::Owed>,
+    timers: Vec<TimerId>,
+    /// Each waits for the stream to be sent up to its position.
+    flushes: VecDeque<(u64, Promise<()>)>,
+    room_waiters: Waiters,
+    linked: Option<Arc<Shared>>,
+    error: Option<Error>,
+}
+
+impl ChannelState {
+    /// With a transport the channel was accepted. Without, it is about to connect.
+    pub(crate) fn new(
+        local: &LocalLoop,
+        key: Key,
+        options: Arc<ChannelOptions>,
+        transport: Option<Box<dyn Transport>>,
+    ) -> Self {
+        let on_demand =
+            reading::Holds::only_if(Hold::User, options.read_mode == ReadMode::OnDemand);
+        let mut state = Self {
+            local: local.share(),
+            key,
+            transport: None,
+            shared: None,
+            rare: None,
+            input: Input::Open,
+            holds: on_demand,
+            hold_per_message: on_demand,
+            must_resume: false,
+            back_pressure: options.back_pressure.unwrap_or(transport.is_some()),
+            output: Output::Open,
+            outbound: ChannelOutboundBuffer::default(),
+            write_alarm: options.decode_stop_mark().min(options.max_pending) as u64,
+            writability: Writability::Writable,
+            written: false,
+            blocked: false,
+            fin_sent: false,
+            reason: None,
+            options,
+        };
+        if let Some(transport) = transport {
+            state.connect(transport);
+        }
+        state
+    }
+
+    /// This channel's identity.
+    pub fn id(&self) -> ChannelId {
+        ChannelId::new(self.local.handle(), self.key)
+    }
+
+    /// The loop that this channel lives on.
+    pub fn local_loop(&self) -> &LocalLoop {
+        &self.local
+    }
+
+    /// Whether the channel has connected. It stays so after it has closed.
+    pub fn is_connected(&self) -> bool {
+        self.transport.is_some()
+    }
+
+    /// The peer's address, once connected.
+    pub fn peer_addr(&self) -> Option<SocketAddr> {
+        Some(self.transport.as_ref()?.peer_addr())
+    }
+
+    /// This end's address, once connected.
+    pub fn local_addr(&self) -> Option<SocketAddr> {
+        self.transport.as_ref()?.local_addr()
+    }
+
+    /// The channel's attribute of type `T`, or else the one that its options give.
+    pub fn attribute<T: Clone + Send + Sync + 'static>(&self) -> Option<T> {
+        self.shared
+            .as_ref()
+            .map_or_else(|| self.options.attributes.get(), |shared| shared.attribute())
+    }
+
+    /// Sets the channel's attribute of type `T`. Its handles see it too.
+    pub fn set_attribute<T: Clone + Send + Sync + 'static>(&mut self, value: T) {
+        self.shared().set_attribute(value);
+    }
+
+    pub(crate) fn connect(&mut self, transport: Box<dyn Transport>) {
+        self.local.attach(self.key, transport.descriptor());
+        self.transport = Some(transport);
+    }
+
+    pub(crate) fn key(&self) -> Key {
+        self.key
+    }
+
+    pub(crate) fn options(&self) -> &ChannelOptions {
+        &self.options
+    }
+
+    /// Made on first use, since most channels never have a handle.
+    pub(crate) fn shared(&mut self) -> &Arc<Shared> {
+        let shared = self.shared.take().unwrap_or_else(|| {
+            let shared =
+                Shared::new(self.local.handle().clone(), self.key, Arc::clone(&self.options));
+            if self.output != Output::Open {
+                shared.ledger.close();
+            }
+            Arc::new(shared)
+        });
+        self.publish_to(&shared);
+        self.shared.insert(shared)
+    }
+
+    /// Makes the handles given out so far refuse writes.
+    pub(crate) fn retype(&self) {
+        if let Some(shared) = &self.shared {
+            shared.retype();
+        }
+    }
+
+    fn rare(&mut self) -> &mut Rare {
+        self.rare.get_or_insert_default()
+    }
+}
+
+impl fmt::Debug for ChannelState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ChannelState")
+            .field("id", &self.id())
+            .field("peer", &self.peer_addr())
+            .field("input", &self.input)
+            .field("output", &self.output)
+            .finish_non_exhaustive()
+    }
+}
