@@ -6,7 +6,7 @@ use std::io;
 use nix::errno::Errno;
 
 /// Makes a non-blocking call. `None` means that it would have blocked.
-#[inline]
+#[inline(always)]
 pub(super) fn nonblocking<T>(mut call: impl FnMut() -> nix::Result<T>) -> io::Result<Option<T>> {
     loop {
         match call() {

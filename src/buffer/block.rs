@@ -151,8 +151,9 @@ impl Drop for Block {
 unsafe fn release(header: NonNull<Header>, count: usize) {
     // SAFETY: the caller's references keep the header alive up to the subtraction.
     let references = unsafe { &(*header.as_ptr()).references };
-    // Release pairs with the fence, so that every use of the bytes comes before their reuse.
-    if references.fetch_sub(count, Release) == count {
+    // The only owner can skip the subtraction, since nobody else can add to the count. Release
+    // pairs with the fence, so that every use of the bytes comes before their reuse.
+    if references.load(Relaxed) == count || references.fetch_sub(count, Release) == count {
         fence(Acquire);
         let mut allocation = Allocation(header);
         allocation.header().adopted = None;

@@ -131,6 +131,11 @@ impl Appender {
         }
     }
 
+    /// One with no room.
+    pub(crate) fn full(frame: Frame) -> Self {
+        Self { capacity: frame.len, filled: frame }
+    }
+
     #[inline]
     pub(crate) fn filled(&self) -> &Frame {
         &self.filled

@@ -128,7 +128,15 @@ impl Connection {
         }
     }
 
+    #[inline]
     fn apply_deferred(&mut self) {
+        if self.state.is_held() {
+            self.apply_all_deferred();
+        }
+    }
+
+    #[cold]
+    fn apply_all_deferred(&mut self) {
         while let Some(deferred) = self.state.take_deferred() {
             self.guard(|pipeline, state| pipeline.apply(state, deferred));
         }

@@ -214,8 +214,8 @@ impl<M: Message + Clone> ChannelGroup<M> {
     }
 }
 
-fn encode_all<M, C: Encoder<Item: From<M>>>(mut codec: C, messages: Vec<M>) -> Payload {
-    let mut buffer = ChannelOutboundBuffer::default();
+fn encode_all<M: Message, C: Encoder<Item: From<M>>>(mut codec: C, messages: Vec<M>) -> Payload {
+    let mut buffer = ChannelOutboundBuffer::expecting(messages.iter().map(weight).sum());
     for message in messages {
         if let Err(error) = buffer.encode(|sink| codec.encode(message.into(), sink)) {
             tracing::warn!(target: "eddyline::channel", error = ?error.to_string(), "a group cannot encode a message");

@@ -184,6 +184,7 @@ impl LocalLoop {
         }
     }
 
+    #[inline(always)]
     pub(super) fn settle(&self, key: Key) {
         if let Some(slot) = self.0.residents.borrow_mut().get_mut(key) {
             slot.unsettled = false;
@@ -192,6 +193,7 @@ impl LocalLoop {
     }
 
     /// Writes come first, since they free memory. Returns whether anyone wanted the event.
+    #[inline(always)]
     pub(super) fn dispatch(&self, event: Event) -> bool {
         let key = Key::from_bits(event.token);
         // Asked anew for each callback, because an earlier one may have changed the interest.

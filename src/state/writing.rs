@@ -139,6 +139,7 @@ impl ChannelState {
     }
 
     /// Sends flushed output until the kernel or the budget stops it.
+    #[inline(always)]
     pub(crate) fn send(&mut self) {
         if !self.can_send() {
             return;
@@ -150,6 +151,7 @@ impl ChannelState {
         }
     }
 
+    #[inline(always)]
     fn send_within_budget(&mut self) -> io::Result<()> {
         let Some(transport) = &mut self.transport else { return Ok(()) };
         for _ in 0..self.options.write_budget {

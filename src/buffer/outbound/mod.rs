@@ -3,10 +3,10 @@
 #[cfg(test)]
 mod tests;
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io::IoSlice;
-use std::{fmt, iter, mem};
+use std::{fmt, mem};
 
 use super::{Appender, FileRegion, Frame, Payload, pool};
 
@@ -16,6 +16,7 @@ const SHARED_FROM: usize = 8 * 1024;
 pub(crate) const ENTRY_OVERHEAD: usize = 96;
 
 const SMALLEST_TAIL: usize = 256;
+const MAX_SPARE_QUEUES: usize = 64;
 /// The same on Linux, macOS and the BSDs.
 const IOV_MAX: usize = 1024;
 /// macOS refuses more than this in one call.
@@ -40,6 +41,8 @@ pub struct ChannelOutboundBuffer {
     in_files: u64,
     /// The size of the next tail. It follows the last batch, so that a like one fits in one piece.
     tail_hint: u32,
+    /// How much of this batch has not been copied.
+    shared: u32,
 }
 
 enum Piece {
@@ -57,8 +60,8 @@ pub enum Chunk<'a> {
 }
 
 thread_local! {
-    /// A drained queue's storage, so that neither an idle channel nor a busy one pays for it.
-    static SPARE_QUEUE: Cell<VecDeque<Piece>> = const { Cell::new(VecDeque::new()) };
+    /// Drained queues' storage, so that neither an idle channel nor a busy one pays for it.
+    static SPARE_QUEUES: RefCell<Vec<VecDeque<Piece>>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Chunk<'_> {
@@ -87,6 +90,11 @@ impl Piece {
 }
 
 impl ChannelOutboundBuffer {
+    /// A buffer whose first tail has room for `len` bytes.
+    pub(crate) fn expecting(len: usize) -> Self {
+        Self { tail_hint: len.try_into().unwrap_or(u32::MAX), ..Self::default() }
+    }
+
     /// Queues a copy of `bytes`.
     #[inline(always)]
     pub fn put_slice(&mut self, bytes: &[u8]) {
@@ -98,9 +106,15 @@ impl ChannelOutboundBuffer {
     #[inline(never)]
     fn put_in_new_tail(&mut self, bytes: &[u8]) {
         let so_far = self.tail.filled().len();
-        self.seal_tail();
-        let wanted = (self.tail_hint as usize).max(so_far * 4).clamp(SMALLEST_TAIL, pool::LARGEST);
-        self.tail = Appender::with_capacity(wanted.max(bytes.len()));
+        if so_far >= SHARED_FROM {
+            self.seal_tail();
+        }
+        let wanted = (self.tail_hint as usize).clamp(SMALLEST_TAIL, pool::LARGEST);
+        let wanted = wanted
+            .max(so_far.min(pool::LARGEST / 4) * 4)
+            .max(self.tail.filled().len() + bytes.len());
+        let old = mem::replace(&mut self.tail, Appender::with_capacity(wanted));
+        self.tail.extend(old.filled());
         self.tail.extend(bytes);
     }
 
@@ -108,11 +122,31 @@ impl ChannelOutboundBuffer {
     #[inline(always)]
     pub fn put(&mut self, payload: Payload) {
         match payload {
-            Payload::Frame(frame) if frame.len() < SHARED_FROM => self.put_slice(&frame),
-            Payload::Frame(frame) => self.put_piece(Piece::Frame(frame)),
+            Payload::Frame(frame) => {
+                if frame.len() >= SHARED_FROM || !self.tail.try_extend(&frame) {
+                    self.put_frame(frame);
+                }
+            }
             Payload::File(region) => self.put_piece(Piece::File(region)),
             Payload::Parts(parts) => self.put_parts(parts),
         }
+    }
+
+    #[inline(never)]
+    fn put_frame(&mut self, frame: Frame) {
+        if self.written() == self.sent {
+            // A lone message, the commonest batch of all, needs neither a copy nor a queue.
+            self.note_shared(frame.len() as u64);
+            self.tail = Appender::full(frame);
+        } else if frame.len() < SHARED_FROM {
+            self.put_in_new_tail(&frame);
+        } else {
+            self.put_piece(Piece::Frame(frame));
+        }
+    }
+
+    fn note_shared(&mut self, len: u64) {
+        self.shared = self.shared.saturating_add(len.try_into().unwrap_or(u32::MAX));
     }
 
     #[inline(never)]
@@ -122,6 +156,7 @@ impl ChannelOutboundBuffer {
 
     #[inline(never)]
     fn put_piece(&mut self, piece: Piece) {
+        self.note_shared(piece.len());
         self.seal_tail();
         self.push(piece);
     }
@@ -140,7 +175,8 @@ impl ChannelOutboundBuffer {
             return;
         }
         if self.pieces.capacity() == 0 {
-            self.pieces = SPARE_QUEUE.try_with(Cell::take).unwrap_or_default();
+            let spare = SPARE_QUEUES.try_with(|spares| spares.borrow_mut().pop());
+            self.pieces = spare.ok().flatten().unwrap_or_default();
         }
         if let Piece::File(region) = &piece {
             self.in_files += region.len();
@@ -180,34 +216,40 @@ impl ChannelOutboundBuffer {
     }
 
     /// Shows `send` the front of the flushed output, of which there must be some.
+    #[inline(always)]
     pub fn with_next_chunk<T>(&self, send: impl FnOnce(Chunk<'_>) -> T) -> T {
         let flushed = self.flushed - self.sent;
         debug_assert!(flushed > 0);
-        let mut allowed = flushed.min(BYTES_PER_WRITE) as usize;
+        let allowed = flushed.min(BYTES_PER_WRITE) as usize;
         match self.pieces.front() {
             None => send(Chunk::Slices(&[IoSlice::new(&self.tail.filled()[..allowed])])),
-            Some(Piece::File(region)) => send(Chunk::File(
-                region,
-                flushed.min(region.len()).min(BYTES_PER_SENDFILE) as usize,
-            )),
-            Some(Piece::Frame(frame)) if frame.len() >= allowed => {
-                send(Chunk::Slices(&[IoSlice::new(&frame[..allowed])]))
+            Some(Piece::File(region)) => {
+                let len = flushed.min(region.len()).min(BYTES_PER_SENDFILE);
+                send(Chunk::File(region, len as usize))
             }
-            Some(Piece::Frame(_)) => {
-                let all = self
-                    .pieces
-                    .iter()
-                    .map(Piece::as_bytes)
-                    .chain(iter::once(Some(&self.tail.filled()[..])));
-                let slices = all.map_while(|bytes| {
-                    let bytes = bytes.filter(|_| allowed > 0)?;
-                    let slice = &bytes[..bytes.len().min(allowed)];
-                    allowed -= slice.len();
-                    Some(IoSlice::new(slice))
-                });
-                send_gathered(slices, send)
-            }
+            // Clearing room for `IOV_MAX` slices takes longer than filling a few.
+            Some(Piece::Frame(_)) if self.pieces.len() < 32 => self.gather::<32, T>(allowed, send),
+            Some(Piece::Frame(_)) => self.gather::<IOV_MAX, T>(allowed, send),
         }
+    }
+
+    /// Takes up to `N` slices and `allowed` bytes, and stops at a file.
+    #[inline(never)]
+    fn gather<const N: usize, T>(
+        &self,
+        mut allowed: usize,
+        send: impl FnOnce(Chunk<'_>) -> T,
+    ) -> T {
+        let all = self.pieces.iter().map(Piece::as_bytes).chain([Some(&self.tail.filled()[..])]);
+        let slices = all.map_while(|bytes| {
+            let bytes = bytes.filter(|_| allowed > 0)?;
+            let slice = &bytes[..bytes.len().min(allowed)];
+            allowed -= slice.len();
+            Some(IoSlice::new(slice))
+        });
+        let mut gathered = [IoSlice::new(&[]); N];
+        let count = gathered.iter_mut().zip(slices).map(|(place, slice)| *place = slice).count();
+        send(Chunk::Slices(&gathered[..count]))
     }
 
     /// Drops the first `count` bytes, which have been sent.
@@ -239,12 +281,14 @@ impl ChannelOutboundBuffer {
 
     fn release(&mut self, last_batch: usize) {
         self.tail = Appender::default();
-        self.tail_hint = last_batch.min(pool::LARGEST) as u32;
+        self.tail_hint = (last_batch as u32).saturating_sub(mem::take(&mut self.shared));
         if self.pieces.capacity() > 0 {
             let queue = mem::take(&mut self.pieces);
-            if queue.capacity() <= IOV_MAX {
-                _ = SPARE_QUEUE.try_with(|spare| spare.set(queue));
-            }
+            _ = SPARE_QUEUES.try_with(|spares| {
+                if queue.capacity() <= IOV_MAX && spares.borrow().len() < MAX_SPARE_QUEUES {
+                    spares.borrow_mut().push(queue);
+                }
+            });
         }
     }
 
@@ -277,17 +321,6 @@ impl ChannelOutboundBuffer {
         });
         parts.collect()
     }
-}
-
-/// Out of line, so that only a gathering write pays for the 16 KiB of stack.
-#[inline(never)]
-fn send_gathered<'a, T>(
-    slices: impl Iterator<Item = IoSlice<'a>>,
-    send: impl FnOnce(Chunk<'_>) -> T,
-) -> T {
-    let mut gathered = [IoSlice::new(&[]); IOV_MAX];
-    let count = gathered.iter_mut().zip(slices).map(|(place, slice)| *place = slice).count();
-    send(Chunk::Slices(&gathered[..count]))
 }
 
 impl fmt::Debug for ChannelOutboundBuffer {

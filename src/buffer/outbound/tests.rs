@@ -1,4 +1,5 @@
 use std::fs::{self, File};
+use std::iter;
 use std::os::unix::fs::FileExt;
 
 use super::*;
