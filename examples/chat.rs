@@ -17,7 +17,8 @@ impl Handler for Member {
     }
 
     fn read(&mut self, cx: &mut Context<'_, Self>, line: Frame) -> Result<()> {
-        self.0.write_except(cx.id(), line).map_err(|refused| refused.error)
+        self.0.write_from(cx, line);
+        Ok(())
     }
 }
 

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use eddyline::codec::{LengthField, Utf8};
 use eddyline::{
-    Bootstrap, Channel, ChannelId, Closed, Context, Error, EventLoopGroup, Handler, Result, Target,
+    Bootstrap, Channel, ChannelId, ChannelOptions, Closed, Context, Error, EventLoopGroup, Handler,
+    Result, Target,
 };
 
 const IN_FLIGHT: usize = 256;
@@ -106,7 +107,9 @@ impl Client {
 fn main() -> Result<()> {
     let target =
         std::env::args().nth(1).ok_or_else(|| Error::other("usage: rpc_client ADDR"))?.parse()?;
-    let bootstrap = Bootstrap::new(EventLoopGroup::new()?).timeout(TIMEOUT);
+    // `IN_FLIGHT` bounds the output, however long the lines are.
+    let options = ChannelOptions::new().max_pending(usize::MAX);
+    let bootstrap = Bootstrap::new(EventLoopGroup::new()?).timeout(TIMEOUT).options(options);
     let ((news, inbox), (take_slot, free_slot)) = (mpsc::channel(), mpsc::sync_channel(IN_FLIGHT));
     let lines = news.clone();
     thread::spawn(move || {

@@ -56,7 +56,7 @@ pub enum ErrorKind {
     },
     /// The channel is closed, or closing.
     Closed,
-    /// The channel was aborted with this many bytes of output not delivered.
+    /// The channel ended with this many bytes of output not delivered.
     Unsent(u64),
     /// The event loop has shut down.
     ShutDown,
@@ -175,7 +175,7 @@ impl fmt::Display for Error {
             }
             Full { what, limit } => write!(f, "reached the limit of {limit} {what}"),
             Closed => f.write_str("the channel is closed"),
-            Unsent(bytes) => write!(f, "the channel was aborted with {bytes} bytes unsent"),
+            Unsent(bytes) => write!(f, "the channel ended with {bytes} bytes unsent"),
             ShutDown => f.write_str("the event loop has shut down"),
             Abandoned => f.write_str("a promise or reply was dropped without an answer"),
             Invalid(why) => f.write_str(why),

@@ -6,6 +6,7 @@ use eddyline::codec::Lines;
 use eddyline::{Decoder, Encoder, Error, ErrorKind, Frame, Input, Result, Sink};
 
 const MAX_ARGUMENTS: usize = 1024 * 1024;
+const MAX_DIGITS: usize = 20;
 const MAX_COMMAND_LEN: usize = 32 * 1024 * 1024;
 
 pub enum Reply {
@@ -50,7 +51,8 @@ impl Decoder for Resp {
             }
             (_, 0) => return Ok(Some(words(&line)).filter(|words| !words.is_empty())),
             ([b'$', digits @ ..], _) => {
-                let len = number(digits, MAX_COMMAND_LEN - self.command_len)
+                self.command_len += line.len();
+                let len = number(digits, MAX_COMMAND_LEN.saturating_sub(self.command_len))
                     .ok_or_else(|| Error::protocol("invalid bulk length"))?;
                 self.next_len = Some(len);
                 self.command_len += len;
@@ -84,7 +86,12 @@ impl Resp {
 }
 
 fn number(digits: &[u8], max: usize) -> Option<usize> {
-    str::from_utf8(digits).ok()?.parse().ok().filter(|&number| number <= max)
+    str::from_utf8(digits)
+        .ok()
+        .filter(|text| text.len() <= MAX_DIGITS)?
+        .parse()
+        .ok()
+        .filter(|&number| number <= max)
 }
 
 /// An inline command, as typed into `nc`. Quotes have no meaning.

@@ -10,7 +10,7 @@ use crate::error::{Error, Result, contain};
 use crate::event_loop::{LocalLoop, OnShutdown, Resident};
 use crate::pipeline::{Chain, Event, Pipeline, PipelineBuilder};
 use crate::slab::Key;
-use crate::state::{ChannelOptions, ChannelState, Deferred, Hold, Input, LinkId};
+use crate::state::{ChannelOptions, ChannelState, Deferred, Hold, Input, LinkId, Output};
 use crate::transport::Transport;
 
 pub(crate) struct Connection {
@@ -115,6 +115,34 @@ impl Connection {
         });
     }
 
+    /// Whether the pipeline can be written to without first being told of its beginning.
+    pub(super) fn has_caught_up(&self) -> bool {
+        self.told == if self.state.is_connected() { Told::Active } else { Told::Registered }
+    }
+
+    /// Writes what a handle or a group has accepted, with `write` giving `None` if the pipeline
+    /// does not take it. Returns whether it did; if not, `weight` is reported as unsent.
+    pub(super) fn write_accepted(
+        &mut self,
+        weight: usize,
+        write: impl FnOnce(&mut Chain, &mut ChannelState) -> Option<Result<()>>,
+    ) -> bool {
+        let mut taken = self.state.begin_accepted_write();
+        if taken {
+            self.write_with(|pipeline, state| {
+                write(pipeline, state).unwrap_or_else(|| {
+                    taken = false;
+                    Ok(())
+                })
+            });
+        }
+        if !taken {
+            self.state.note_unsent(weight);
+        }
+        self.send_if_full();
+        taken
+    }
+
     /// Delivers what has to come before any other callback.
     pub(super) fn catch_up(&mut self) {
         if self.told == Told::Nothing {
@@ -195,9 +223,10 @@ impl Connection {
         if !self.state.wants_input() {
             return;
         }
-        let was_open = self.state.input() == Input::Open;
+        // After a reset that a write saw first, reads end as if the peer had closed cleanly.
+        let is_news = self.state.input() == Input::Open && self.state.output() != Output::Aborted;
         self.state.end_input();
-        if was_open {
+        if is_news {
             self.fire(Event::InputClosed);
         }
     }

@@ -12,17 +12,19 @@ use crate::event_loop::{EventLoop, LocalLoop};
 use crate::pipeline::{Chain, Encoder};
 use crate::promise::{self, Completion};
 use crate::slab::Key;
-use crate::state::{ChannelId, ChannelState};
+use crate::state::{ChannelId, ChannelState, Hold, Output};
 use crate::sync::lock;
 
 /// The most that may wait for one loop to take it.
-const MAX_QUEUED: usize = 64 * 1024 * 1024;
+const MAX_QUEUED: usize = 32 * 1024 * 1024;
+const HIGH_WATERMARK: usize = 1024 * 1024;
 
 /// A set of channels, on any loops, that can be written to as one. Clones share the set.
 ///
 /// A message goes to those who are members when it is written, and each member gets the group's
-/// messages in one and the same order. They travel through the members' loops' queues, in batches,
-/// so a direct write may overtake them. Members that close leave by themselves. One that is too slow
+/// messages in one and the same order. They travel to each loop in batches, so they keep no order
+/// with a member's direct writes, but a member's close waits for them. Members leave by themselves
+/// when they close, or when their pipeline no longer takes the messages. One that is too slow
 /// is aborted at [its cap](crate::ChannelOptions::max_pending), rather than miss messages.
 pub struct ChannelGroup<M>(Arc<Inner<M>>);
 
@@ -33,7 +35,7 @@ struct Inner<M> {
 
 /// Prepares a run of messages, and returns what writes them to one member.
 type Delivery<M> = Box<dyn Fn(Vec<M>) -> Box<WriteRun> + Send + Sync>;
-type WriteRun = dyn Fn(&mut Chain, &mut ChannelState) -> Result<()>;
+type WriteRun = dyn Fn(&mut Chain, &mut ChannelState) -> Option<Result<()>>;
 
 /// The members on one loop, and the batch that is on its way there.
 struct Shard<M> {
@@ -62,9 +64,10 @@ impl<M: Message + Clone> ChannelGroup<M> {
     pub fn new() -> Self {
         Self::delivering(Box::new(|messages| {
             Box::new(move |pipeline, state| {
-                messages
-                    .iter()
-                    .try_for_each(|message| pipeline.write(state, &mut Some(message.clone())))
+                // One message that cannot be encoded does not hold back those after it.
+                messages.iter().try_fold(Ok(()), |all, message| {
+                    Some(all.and(pipeline.write(state, message.clone())?))
+                })
             })
         }))
     }
@@ -121,17 +124,49 @@ impl<M: Message + Clone> ChannelGroup<M> {
     /// Writes `message` to every member, without blocking.
     ///
     /// # Errors
-    /// Hands the message back, written to nobody, if 64 MiB are waiting for one of the loops.
+    /// Hands the message back, written to nobody, if 32 MiB would be waiting for one of the loops.
+    /// A producer that heeds [`is_writable`](Self::is_writable) never gets there.
     pub fn write(&self, message: M) -> Result<(), WriteError<M>> {
-        self.queue(message, None)
+        let (mut shards, weight) = (self.shards(), weight(&message));
+        if shards.iter().any(|shard| shard.queued.saturating_add(weight) > MAX_QUEUED) {
+            let error = ErrorKind::Full { what: "bytes queued for a group", limit: MAX_QUEUED };
+            return Err(WriteError { message, error: error.into() });
+        }
+        self.queue(&mut shards, message, None);
+        Ok(())
     }
 
-    /// Like [`write`](Self::write), but leaves one channel out: usually the message's sender.
+    /// Passes on a message from `sender`, a handler's context, to every member but that channel.
     ///
-    /// # Errors
-    /// As for `write`.
-    pub fn write_except(&self, except: ChannelId, message: M) -> Result<(), WriteError<M>> {
-        self.queue(message, Some(except))
+    /// This refuses nothing. Instead the sender stops reading while the group is not writable.
+    pub fn write_from(&self, sender: &mut ChannelState, message: M) {
+        let has_room = self.queue(&mut self.shards(), message, Some(sender.id()));
+        if !has_room {
+            sender.hold(Hold::Group);
+            let sender = Channel::<()>::new(sender);
+            self.writable()
+                .on_complete(move |_| sender.control(|channel| channel.state.release(Hold::Group)));
+        }
+    }
+
+    /// Whether at most 1 MiB is waiting for each of the loops. It says nothing of the members.
+    pub fn is_writable(&self) -> bool {
+        self.shards().iter().all(Shard::has_room)
+    }
+
+    /// Completes when the loops have taken what makes the group unwritable now.
+    pub fn writable(&self) -> Completion<()> {
+        let full: Vec<_> = self
+            .shards()
+            .iter()
+            .filter(|shard| !shard.has_room())
+            .map(|shard| shard.event_loop.clone())
+            .collect();
+        // Tasks run in order, so each of these comes after its loop's batch.
+        promise::all(
+            full.iter()
+                .map(|event_loop| event_loop.promising(|promise, _| promise.complete(Ok(())))),
+        )
     }
 
     /// Flushes every member, which only those in [manual mode](crate::FlushMode::Manual) need.
@@ -142,11 +177,7 @@ impl<M: Message + Clone> ChannelGroup<M> {
     /// Closes every member, after the messages written so far. Completes when all have closed, with
     /// the first of their errors.
     pub fn close(&self) -> Completion<()> {
-        let close = |channel: &Channel<M>| {
-            channel.post(|channel| _ = channel.map(|channel| channel.state.close()));
-            channel.closed()
-        };
-        promise::all(self.members().iter().map(close))
+        promise::all(self.members().iter().map(Channel::close))
     }
 
     /// The present members.
@@ -168,45 +199,48 @@ impl<M: Message + Clone> ChannelGroup<M> {
         self.len() == 0
     }
 
-    fn queue(&self, message: M, except: Option<ChannelId>) -> Result<(), WriteError<M>> {
-        let (mut shards, weight) = (self.shards(), weight(&message));
-        if shards.iter().any(|shard| shard.queued.saturating_add(weight) > MAX_QUEUED) {
-            let error =
-                ErrorKind::Full { what: "bytes queued for a group", limit: MAX_QUEUED }.into();
-            return Err(WriteError { message, error });
-        }
-        for (index, shard) in
-            shards.iter_mut().enumerate().filter(|(_, shard)| !shard.members.is_empty())
-        {
-            if shard.batch.is_empty()
-                && shard
-                    .event_loop
-                    .post(self.clone(), move |group, local| group.deliver(local, index))
-                    .is_err()
-            {
-                // That loop is closing these members.
-                continue;
+    /// Returns whether the group is still writable.
+    fn queue(&self, shards: &mut [Shard<M>], message: M, except: Option<ChannelId>) -> bool {
+        for (index, shard) in shards.iter_mut().enumerate() {
+            let deliver = move |group: Self, local: &LocalLoop| group.deliver(local, index);
+            // A loop that takes no task is closing its members.
+            let is_due =
+                || !shard.batch.is_empty() || shard.event_loop.post(self.clone(), deliver).is_ok();
+            if !shard.members.is_empty() && is_due() {
+                shard.push(message.clone(), except);
             }
-            shard.push(message.clone(), except);
-            shard.queued += weight;
         }
-        Ok(())
+        shards.iter().all(Shard::has_room)
     }
 
     fn deliver(&self, local: &LocalLoop, index: usize) {
         let batch = self.shards()[index].take_batch();
         for Run { roster, except, messages } in batch {
+            let weight = messages.iter().map(weight).sum();
             let write = (self.0.delivery)(messages);
             for &key in roster.iter() {
                 local.visit_as(key, |member: &mut Connection| {
-                    if member.state.is_open() && Some(member.state.id()) != except {
-                        member.write_with(&write);
-                        member.send_if_full();
-                        member.touch();
+                    if Some(member.state.id()) != except {
+                        self.deliver_to(member, weight, &write);
                     }
                 });
             }
         }
+    }
+
+    fn deliver_to(&self, member: &mut Connection, weight: usize, write: &WriteRun) {
+        member.catch_up();
+        let id = member.state.id();
+        if member.state.output() >= Output::Sealing {
+            self.remove(id);
+        } else if member.write_accepted(weight, write) {
+            // Past its cap this aborts the member, which is all that there is to do about it.
+            _ = member.state.end_write();
+        } else {
+            tracing::warn!(target: "eddyline::channel", channel = %id, "left a group whose messages its pipeline does not take");
+            self.remove(id);
+        }
+        member.touch();
     }
 
     fn shards(&self) -> MutexGuard<'_, Vec<Shard<M>>> {
@@ -224,12 +258,17 @@ fn encode_all<M: Message, C: Encoder<Item: From<M>>>(mut codec: C, messages: Vec
     buffer.into_payload()
 }
 
-impl<M> Shard<M> {
+impl<M: Message> Shard<M> {
     fn new(event_loop: EventLoop) -> Self {
         Self { event_loop, members: HashMap::new(), roster: None, batch: Vec::new(), queued: 0 }
     }
 
+    fn has_room(&self) -> bool {
+        self.queued <= HIGH_WATERMARK
+    }
+
     fn push(&mut self, message: M, except: Option<ChannelId>) {
+        self.queued += weight(&message);
         let keys = || self.members.values().map(|member| member.channel.shared.key).collect();
         let roster = self.roster.get_or_insert_with(keys);
         match self.batch.last_mut() {

@@ -38,7 +38,8 @@ impl<M: Message> Channel<M> {
     /// it is encoded in this call.
     ///
     /// A close waits for messages that were accepted. If one cannot be encoded, the error goes to
-    /// the channel's handler.
+    /// the channel's handler. If an edit changes the pipeline's type first, it counts as
+    /// [unsent](crate::Closed::unsent).
     ///
     /// # Errors
     /// Hands the message back if the channel is closing, is at
@@ -53,7 +54,13 @@ impl<M: Message> Channel<M> {
         let (weight, cap) = (weight(&message), self.shared.options.max_pending);
         let mut message = Some(message);
         if self.shared.ledger.admits_at_once(weight, cap) {
-            self.try_directly(|channel| channel.write_message(message.take()));
+            self.try_directly(|channel| {
+                let message = message.take_if(|_| channel.has_caught_up())?;
+                Some(
+                    channel
+                        .write_accepted(weight, |pipeline, state| pipeline.write(state, message)),
+                )
+            });
         }
         message.map_or(Ok(()), |message| self.queue_write(message, weight))
     }
@@ -80,8 +87,9 @@ impl<M: Message> Channel<M> {
         let posted = shared.event_loop.post(message, move |message, local| {
             // A channel that was aborted meanwhile has counted this among its unsent bytes.
             local.visit_as(key, |channel: &mut Connection| {
+                channel.catch_up();
                 channel.state.note_fullness();
-                channel.write_message(Some(message));
+                channel.write_accepted(weight, |pipeline, state| pipeline.write(state, message));
                 channel.touch();
                 channel.state.shared().ledger.release(weight);
             });
@@ -268,6 +276,7 @@ impl<M> Channel<M> {
             shared.posted.fetch_sub(1, Relaxed);
             let mut action = Some(action);
             local.visit_as(shared.key, |channel: &mut Connection| {
+                channel.catch_up();
                 if let Some(action) = action.take() {
                     action(Some(channel));
                 }
@@ -281,13 +290,6 @@ impl<M> Channel<M> {
             self.shared.posted.fetch_sub(1, Relaxed);
             action(None);
         }
-    }
-}
-
-impl Connection {
-    fn write_message<M: 'static>(&mut self, mut message: Option<M>) {
-        self.write_with(|pipeline, state| pipeline.write(state, &mut message));
-        self.send_if_full();
     }
 }
 

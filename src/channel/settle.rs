@@ -1,6 +1,6 @@
 //! The end of a channel's turn: it flushes, and delivers the consequences of what its callbacks did.
 
-use super::Connection;
+use super::{Channel, Connection};
 use crate::error::Error;
 use crate::event_loop::LocalLoop;
 use crate::pipeline::Event;
@@ -30,11 +30,12 @@ impl Connection {
     /// Does the most urgent thing that is due. Returns false if nothing is.
     fn step(&mut self) -> bool {
         self.catch_up();
-        self.state.output() != Output::Aborted
+        !self.state.is_finished()
             && (self.announce_shutdown()
                 || self.deliver_reply()
                 || self.announce_writability()
                 || self.resume()
+                || self.fence()
                 || self.seal()
                 || self.flush()
                 || self.state.shut_output_if_drained())
@@ -82,9 +83,24 @@ impl Connection {
         true
     }
 
+    fn fence(&mut self) -> bool {
+        if self.state.output() != Output::Closing {
+            return false;
+        }
+        // Only a channel that has had a handle can be in a group.
+        if !self.state.has_handles() {
+            self.state.advance_output(Output::Owing);
+            return true;
+        }
+        self.state.advance_output(Output::Fenced);
+        Channel::<()>::new(&mut self.state)
+            .post(|channel| _ = channel.map(|channel| channel.state.advance_output(Output::Owing)));
+        true
+    }
+
     /// Passes the close down the stages, once nothing more is owed.
     fn seal(&mut self) -> bool {
-        if self.state.output() != Output::Closing || self.state.is_in_debt() {
+        if self.state.output() != Output::Owing || self.state.is_in_debt() {
             return false;
         }
         self.state.advance_output(Output::Sealing);
@@ -114,6 +130,7 @@ impl Connection {
     /// it is still in the cache.
     pub(super) fn send_if_full(&mut self) {
         if self.state.is_buffer_full() {
+            self.state.note_fullness();
             self.flush();
         }
     }

@@ -46,9 +46,7 @@ impl Connection {
         let timeout = match (state.input(), state.output()) {
             (Input::Discarding, Output::Shut) => options.linger,
             _ if !state.is_blocked() => return None,
-            (Input::Discarding | Input::Ended, Output::Closing | Output::Draining) => {
-                options.linger
-            }
+            (Input::Discarding | Input::Ended, output) if output != Output::Open => options.linger,
             _ => options.write_timeout,
         };
         let longest =

@@ -146,8 +146,10 @@ impl Encoder for Lines {
         if memchr(b'\n', &line).is_some() {
             return Err(unwritable("the line contains a line feed"));
         }
+        // A bare LF would turn the line's own last CR into part of the ending.
+        let needs_cr = self.writes_crlf || line.ends_with(b"\r");
         sink.put(line);
-        if self.writes_crlf {
+        if needs_cr {
             sink.put_slice(b"\r");
         }
         sink.put_slice(b"\n");

@@ -34,7 +34,7 @@ impl EmbeddedLoop {
         LoopBuilder::default().build_embedded()
     }
 
-    pub(super) fn around(reactor: Reactor, descriptor: OwnedFd) -> Result<Self> {
+    pub(super) fn around(mut reactor: Reactor, descriptor: OwnedFd) -> Result<Self> {
         reactor.prepare_for_outer_wait()?;
         Ok(Self { reactor, descriptor })
     }

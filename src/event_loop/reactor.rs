@@ -128,7 +128,11 @@ impl Reactor {
     }
 
     /// Arranges for the poller's descriptor to turn readable when the next turn is due.
-    pub(super) fn prepare_for_outer_wait(&self) -> Result<()> {
+    pub(super) fn prepare_for_outer_wait(&mut self) -> Result<()> {
+        if self.is_terminated() {
+            // Takes the last wake-ups, which would keep the descriptor readable.
+            return self.wait(Wait::No).map(drop);
+        }
         match self.prepare_to_sleep(None) {
             Wait::No => self.handle().0.waker.wake_by_ref(),
             Wait::Until(deadline) => self.local.0.poller.borrow_mut().alarm(deadline)?,

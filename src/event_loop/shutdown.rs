@@ -102,6 +102,9 @@ impl Shutdown {
         let drained = idle && self.quiet_until.is_none();
         if drained {
             self.undrained.clear();
+        } else if self.undrained.is_empty() {
+            // It has started, or been given work, since the request.
+            self.undrained.extend(self.cohorts.iter().filter_map(Weak::upgrade));
         }
         now >= self.deadline
             || drained && self.cohorts.iter().all(|cohort| cohort.strong_count() == 0)

@@ -55,7 +55,7 @@ impl LocalLoop {
     }
 
     /// Runs `task` at `first`, `first + period`, `first + 2 * period` and so on, until it breaks,
-    /// panics or is cancelled. Ticks that pass while the loop is busy are merged into one run.
+    /// panics or is cancelled. A late run is made once, and ticks that pass before it ends are skipped.
     pub fn schedule_at_fixed_rate(
         &self,
         first: Duration,

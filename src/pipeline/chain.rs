@@ -37,29 +37,29 @@ impl Chain {
         had_input
     }
 
-    /// Writes the `Option<M>` in `message` from the top.
-    pub(crate) fn write(&mut self, state: &mut ChannelState, message: &mut dyn Any) -> Result<()> {
+    /// Writes from the top. `None` means that the pipeline takes another type.
+    pub(crate) fn write<M: 'static>(
+        &mut self,
+        state: &mut ChannelState,
+        message: M,
+    ) -> Option<Result<()>> {
         let mut result = None;
-        self.open(state, Letter::Write(message, &mut result));
-        result.unwrap_or_else(|| {
-            Err(Error::invalid("a message was written to a pipeline that has changed its type"))
-        })
+        self.open(state, Letter::Write(&mut Some(message), &mut result));
+        result
     }
 
-    /// Writes `payload` as if this pipeline's codec `C` had encoded it.
+    /// Writes `payload` as if the codec `C` had encoded it. `None` means that there is no such codec.
     pub(crate) fn write_encoded<C: 'static>(
         &mut self,
         state: &mut ChannelState,
         payload: Payload,
-    ) -> Result<()> {
+    ) -> Option<Result<()>> {
         let mut result = None;
         self.open(
             state,
             Letter::WriteEncoded(TypeId::of::<Framed<C>>(), &mut Some(payload), &mut result),
         );
-        result.unwrap_or_else(|| {
-            Err(Error::invalid("a group encodes with a codec that this channel does not have"))
-        })
+        result
     }
 
     pub(crate) fn flush(&mut self, state: &mut ChannelState) -> Result<()> {

@@ -32,7 +32,8 @@ impl<'a, H: Handler> Context<'a, H> {
     #[inline(always)]
     pub fn write(&mut self, message: H::Out) -> Result<()> {
         self.state.begin_write()?;
-        self.below.write(self.state, message)
+        self.below.write(self.state, message)?;
+        self.state.end_write()
     }
 
     /// Sends what has been written, as far as the kernel takes it now. The rest follows by itself.
@@ -79,8 +80,8 @@ impl<'a, H: Handler> Context<'a, H> {
     ///
     /// Such callbacks run in the order in which they were registered, so replies leave in request
     /// order. Closing waits for them, and reading pauses while
-    /// [too many](crate::ChannelOptions::max_owed_replies) are owed. A plain `write` does not wait
-    /// for them; [`reply`](Self::reply) does.
+    /// [too many](crate::ChannelOptions::max_owed_replies) are owed. What such a callback owes in
+    /// turn keeps its place. A plain `write` does not wait for them; [`reply`](Self::reply) does.
     pub fn reply_when<T: 'static>(
         &mut self,
         completion: Completion<T>,
@@ -94,7 +95,7 @@ impl<'a, H: Handler> Context<'a, H> {
     /// # Errors
     /// As for [`write`](Self::write).
     pub fn reply(&mut self, message: H::Out) -> Result<()> {
-        if self.owed_replies() == 0 {
+        if self.is_turn_to_reply() {
             return self.write(message);
         }
         self.reply_later().complete(Ok(message));

@@ -89,8 +89,7 @@ where
         let below = &mut below;
         match letter {
             Letter::WriteEncoded(stage, payload, result) if *stage == TypeId::of::<S>() => {
-                **result = take(*payload)
-                    .map(|payload| state.begin_write().and_then(|()| below.write(state, payload)));
+                **result = take(*payload).map(|payload| below.write(state, payload));
             }
             Letter::Call(target, call, delivered) if *target == Some(self.id) => {
                 if let Some(call) = take::<StageCall<S>>(*call) {

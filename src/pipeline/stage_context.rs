@@ -23,9 +23,10 @@ pub trait WriteContext<S: Stage>: DerefMut<Target = ChannelState> + Wired<S::Wri
     /// As for [`Context::write`](crate::Context::write).
     #[inline(always)]
     fn write(&mut self, message: S::WriteOut) -> Result<()> {
-        self.admit_write()?;
+        self.before_write()?;
         let (state, below) = self.way_down();
-        below.write(state, message)
+        below.write(state, message)?;
+        self.after_write()
     }
 
     /// Passes down what `encode` puts, or nothing if it fails. Directly above the socket this
@@ -38,9 +39,10 @@ pub trait WriteContext<S: Stage>: DerefMut<Target = ChannelState> + Wired<S::Wri
     where
         Self: Wired<Payload>,
     {
-        Wired::<Payload>::admit_write(self)?;
+        Wired::<Payload>::before_write(self)?;
         let (state, below) = Wired::<Payload>::way_down(self);
-        below.erased().encode(state, encode)
+        below.erased().encode(state, encode)?;
+        Wired::<Payload>::after_write(self)
     }
 
     /// Flushes the stages below and the channel, for output of the stage's own that must not wait

@@ -90,9 +90,7 @@ impl<H: Handler> Link<H::In, H::Out> for Top<H> {
     ) {
         match letter {
             Letter::Write(message, result) => {
-                **result = take(*message).map(|message| {
-                    Context::<H>::new(state, below.erased(), self.id).write(message)
-                });
+                **result = take(*message).map(|message| below.write(state, message))
             }
             Letter::Pass(operation, result) => **result = below.pass(state, *operation),
             Letter::Call(target, call, delivered) if target.is_none_or(|id| id == self.id) => {

@@ -11,11 +11,12 @@ use crate::state::{ChannelState, LinkId};
 /// Seals the context traits, and gives their methods what they need.
 pub trait Wired<W> {
     fn link_id(&self) -> LinkId;
-    fn admit_write(&mut self) -> Result<()>;
+    fn before_write(&mut self) -> Result<()>;
+    fn after_write(&mut self) -> Result<()>;
     fn way_down(&mut self) -> (&mut ChannelState, &mut impl Outbound<W>);
 }
 
-/// The context of something on its way down, which has been admitted further up.
+/// The context of something on its way down, whose writer answers for the limits.
 pub struct Descent<'a, B> {
     pub(super) state: &'a mut ChannelState,
     pub(super) id: LinkId,
@@ -41,7 +42,12 @@ impl<W, B: Outbound<W>> Wired<W> for Descent<'_, B> {
     }
 
     #[inline(always)]
-    fn admit_write(&mut self) -> Result<()> {
+    fn before_write(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn after_write(&mut self) -> Result<()> {
         Ok(())
     }
 
@@ -57,8 +63,13 @@ impl<W, B: Outbound<W>, A: ?Sized> Wired<W> for Ascent<'_, B, A> {
     }
 
     #[inline(always)]
-    fn admit_write(&mut self) -> Result<()> {
+    fn before_write(&mut self) -> Result<()> {
         self.down.state.begin_write()
+    }
+
+    #[inline(always)]
+    fn after_write(&mut self) -> Result<()> {
+        self.down.state.end_write()
     }
 
     #[inline(always)]

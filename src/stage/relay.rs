@@ -3,7 +3,7 @@
 use crate::{Channel, Closed, Context, Frame, Handler, Result, Target};
 
 /// A handler that passes all that it reads to another channel, only as fast as that one writes.
-/// A half-close is passed on after the data before it, and so is a close.
+/// A half-close is passed on after the data before it, and so are a close and a reset.
 #[derive(Debug)]
 pub struct Relay(Peer);
 
@@ -48,8 +48,19 @@ impl Handler for Relay {
         Ok(())
     }
 
-    fn read(&mut self, _: &mut Context<'_, Self>, bytes: Frame) -> Result<()> {
-        self.peer().map_or(Ok(()), |peer| peer.write(bytes).map_err(|refused| refused.error))
+    fn read(&mut self, cx: &mut Context<'_, Self>, bytes: Frame) -> Result<()> {
+        let Some(peer) = self.peer() else { return Ok(()) };
+        match peer.write(bytes) {
+            Err(refused) if peer.is_open() => return Err(refused.error),
+            // How the peer ends decides how this channel does.
+            Err(_) => {
+                cx.pause_reading();
+                let this = cx.channel();
+                peer.closed().on_complete(move |outcome| pass_on(outcome, this));
+            }
+            Ok(()) => {}
+        }
+        Ok(())
     }
 
     fn input_closed(&mut self, _: &mut Context<'_, Self>) -> Result<()> {
@@ -57,11 +68,17 @@ impl Handler for Relay {
         Ok(())
     }
 
-    fn inactive(&mut self, cx: &mut Context<'_, Self>, _: &Closed) {
-        match self.peer() {
-            Some(peer) if cx.is_connected() => _ = peer.close(),
-            Some(peer) => peer.abort(),
-            None => {}
+    fn inactive(&mut self, _: &mut Context<'_, Self>, closed: &Closed) {
+        if let Some(peer) = self.peer() {
+            pass_on(closed.to_result(), peer.clone());
         }
+    }
+}
+
+/// Ends `channel` as the other one has, so that a broken transfer cannot look complete.
+fn pass_on(outcome: Result<()>, channel: Channel<Frame>) {
+    match outcome {
+        Ok(()) => _ = channel.close(),
+        Err(_) => channel.flush().on_complete(move |_| channel.abort()),
     }
 }

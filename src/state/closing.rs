@@ -14,8 +14,12 @@ pub(crate) enum Input {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Output {
     Open,
-    /// Waits for owed replies, and for writes that handles have accepted.
+    /// A close has been asked for.
     Closing,
+    /// Waits for the tasks that were queued by then, which may hold a group's messages.
+    Fenced,
+    /// Waits for owed replies, and for writes that handles have accepted.
+    Owing,
     /// The stages are writing their last words.
     Sealing,
     Draining,
@@ -47,7 +51,7 @@ pub struct Closed {
     /// The first error, whether it was the cause or came while the channel was closing.
     pub error: Option<Error>,
     /// Bytes of output that the peer may not have got: those still buffered here or in the kernel,
-    /// and the weight of writes still on their way from other threads.
+    /// and the weight of messages that handles had accepted and that were never encoded.
     pub unsent: u64,
 }
 
@@ -105,10 +109,17 @@ impl ChannelState {
 
     /// Logs `error` and [closes](Self::close) because of it, as an unhandled error does.
     pub fn close_with(&mut self, error: Error) {
+        self.record(error);
+        self.forget_later_replies();
+        self.close();
+    }
+
+    /// Keeps and logs the first error.
+    fn record(&mut self, error: Error) {
         let (channel, peer) = (self.id(), self.peer_addr());
         match (error.kind(), error.fault()) {
             // Only the echo of a close that is under way.
-            (ErrorKind::Closed, _) if !self.is_open() => return self.close(),
+            (ErrorKind::Closed, _) if !self.is_open() => return,
             _ if self.rare().error.is_some() => {}
             (ErrorKind::Panicked(_), _) => {}
             (ErrorKind::Io { .. }, Fault::Peer) => {
@@ -120,12 +131,29 @@ impl ChannelState {
         }
         self.reason.get_or_insert(CloseReason::Failed);
         self.rare().error.get_or_insert(error);
-        self.close();
     }
 
     pub(crate) fn abort_with(&mut self, error: Error) {
         self.close_with(error);
         self.abort();
+    }
+
+    /// Gives up the output after a failed system call. If the peer has reset the connection, what it
+    /// sent before that is still read: an early error reply, often.
+    pub(super) fn fail_output(&mut self, error: Error) {
+        if error.fault() != Fault::Peer {
+            return self.abort_with(error);
+        }
+        self.record(error);
+        self.close_output();
+        self.advance_output(Output::Aborted);
+        self.blocked = false;
+        self.set_back_pressure(false);
+    }
+
+    /// Counts a message that was accepted and cannot be written.
+    pub(crate) fn note_unsent(&mut self, weight: usize) {
+        self.rare().unwritten += weight as u64;
     }
 
     pub(crate) fn input(&self) -> Input {
@@ -163,7 +191,7 @@ impl ChannelState {
             (Some(_), Input::Ended) => {}
             (Some(transport), _) => match transport.shut_output() {
                 Ok(()) => self.fin_sent = true,
-                Err(error) => self.abort_with(Error::io("end the output", error)),
+                Err(error) => self.fail_output(Error::io("end the output", error)),
             },
         }
         self.advance_output(Output::Shut);
@@ -171,14 +199,18 @@ impl ChannelState {
     }
 
     pub(crate) fn is_finished(&self) -> bool {
-        self.output >= Output::Shut && self.input == Input::Ended
+        match self.output {
+            // With no output there may be nothing left that would end a pause.
+            Output::Aborted => self.input != Input::Open || self.is_held_by_handler(),
+            output => output == Output::Shut && self.input == Input::Ended,
+        }
     }
 
     /// Sums up a finished channel, for its `inactive` event.
     pub(crate) fn conclude(&mut self) -> Closed {
-        let mut unsent = 0;
+        let mut unsent = self.rare.as_ref().map_or(0, |rare| rare.unwritten);
         if self.output == Output::Aborted {
-            unsent = self.bytes_written() - self.bytes_acknowledged() + self.queued_elsewhere();
+            unsent += self.bytes_written() - self.bytes_acknowledged() + self.queued_elsewhere();
             self.transport.iter_mut().for_each(|transport| transport.reset_on_drop());
         }
         if unsent > 0 {

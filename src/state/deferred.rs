@@ -43,11 +43,11 @@ pub(crate) enum Deferred {
     Error(Error),
 }
 
-pub(super) struct Owed {
-    /// `None` while it runs.
-    call: Option<(LinkId, Box<dyn Any>)>,
-    /// Set by whichever thread completes what the reply waits for.
-    ready: Arc<AtomicBool>,
+pub(super) enum Owed {
+    /// `ready` is set by whichever thread completes what the reply waits for.
+    Waiting { target: LinkId, call: Box<dyn Any>, ready: Arc<AtomicBool> },
+    /// Only at the front. What its callback owes in turn goes directly behind it.
+    Running { follow_ups: usize },
 }
 
 impl ChannelState {
@@ -121,9 +121,15 @@ impl ChannelState {
             flag.store(true, Relaxed);
             event_loop.notify(move |local| local.settle_later(key));
         });
-        self.rare()
-            .owed
-            .push_back(Owed { call: Some((target, Box::new(Some(bind(completion))))), ready });
+        let owed = &mut self.rare().owed;
+        let place = match owed.front_mut() {
+            Some(Owed::Running { follow_ups }) => {
+                *follow_ups += 1;
+                *follow_ups
+            }
+            _ => owed.len(),
+        };
+        owed.insert(place, Owed::Waiting { target, call: Box::new(Some(bind(completion))), ready });
         if self.owed_replies() >= self.options.max_owed_replies {
             self.hold(Hold::OwedReplies);
         }
@@ -136,7 +142,30 @@ impl ChannelState {
 
     /// The oldest owed reply, if it is ready. It counts as owed until `finish_reply`.
     pub(crate) fn take_ready_reply(&mut self) -> Option<(LinkId, Box<dyn Any>)> {
-        self.rare.as_mut()?.owed.front_mut().filter(|owed| owed.ready.load(Relaxed))?.call.take()
+        let oldest = self.rare.as_mut()?.owed.front_mut()?;
+        if !matches!(oldest, Owed::Waiting { ready, .. } if ready.load(Relaxed)) {
+            return None;
+        }
+        match std::mem::replace(oldest, Owed::Running { follow_ups: 0 }) {
+            Owed::Waiting { target, call, .. } => Some((target, call)),
+            Owed::Running { .. } => None,
+        }
+    }
+
+    /// Whether a reply that is written now overtakes none.
+    pub(crate) fn is_turn_to_reply(&self) -> bool {
+        let oldest = self.rare.as_ref().and_then(|rare| rare.owed.front());
+        matches!(oldest, None | Some(Owed::Running { follow_ups: 0 }))
+    }
+
+    /// If a reply fails, the peer would take the next one for it.
+    pub(super) fn forget_later_replies(&mut self) {
+        if let Some(rare) = &mut self.rare
+            && let Some(Owed::Running { follow_ups }) = rare.owed.front_mut()
+        {
+            *follow_ups = 0;
+            rare.owed.truncate(1);
+        }
     }
 
     pub(crate) fn finish_reply(&mut self) {

@@ -75,6 +75,8 @@ struct Rare {
     room_waiters: Waiters,
     linked: Option<Arc<Shared>>,
     error: Option<Error>,
+    /// The weight of accepted messages that could not be written.
+    unwritten: u64,
 }
 
 impl ChannelState {
@@ -176,6 +178,10 @@ impl ChannelState {
         });
         self.publish_to(&shared);
         self.shared.insert(shared)
+    }
+
+    pub(crate) fn has_handles(&self) -> bool {
+        self.shared.is_some()
     }
 
     /// Makes the handles given out so far refuse writes.

@@ -15,6 +15,8 @@ pub(crate) enum Hold {
     Overflow,
     /// The linked channel is not writable.
     Link,
+    /// A group that it writes to has a backlog.
+    Group,
     /// An edit or an error waits for the current callback to return.
     Deferred,
     Closing,
@@ -60,6 +62,10 @@ impl ChannelState {
     pub fn set_back_pressure(&mut self, enabled: bool) {
         self.lift_back_pressure();
         self.back_pressure = enabled;
+    }
+
+    pub(super) fn is_held_by_handler(&self) -> bool {
+        self.holds.0 & (1 << Hold::User as u8 | 1 << Hold::OwedReplies as u8) != 0
     }
 
     pub(crate) fn hold(&mut self, hold: Hold) {

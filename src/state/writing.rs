@@ -58,6 +58,7 @@ impl ChannelState {
         self.pending_bytes() > self.options.high_watermark as u64
     }
 
+    /// Admits a write by the pipeline itself. [`end_write`](Self::end_write) follows it.
     #[inline(always)]
     pub(crate) fn begin_write(&mut self) -> Result<()> {
         if self.output != Output::Open {
@@ -69,16 +70,20 @@ impl ChannelState {
 
     #[cold]
     fn admit_late_write(&self) -> Result<()> {
-        match self.output {
-            Output::Closing if self.is_in_debt() => Ok(()),
-            Output::Sealing => Ok(()),
-            _ => Err(ErrorKind::Closed.into()),
-        }
+        let owes = self.output < Output::Sealing && self.owed_replies() > 0;
+        if owes { Ok(()) } else { Err(ErrorKind::Closed.into()) }
+    }
+
+    /// Admits a write that a handle or a group has accepted, unless the output has failed since.
+    pub(crate) fn begin_accepted_write(&mut self) -> bool {
+        let admitted = self.output < Output::Sealing;
+        self.written |= admitted;
+        admitted
     }
 
     pub(crate) fn put(&mut self, payload: Payload) -> Result<()> {
         self.outbound.put(payload);
-        self.check_limits()
+        Ok(())
     }
 
     #[inline(always)]
@@ -86,12 +91,12 @@ impl ChannelState {
         &mut self,
         encode: impl FnOnce(&mut Sink<'_>) -> Result<()>,
     ) -> Result<()> {
-        self.outbound.encode(encode)?;
-        self.check_limits()
+        self.outbound.encode(encode)
     }
 
+    /// Enforces the limits on a writer that nothing else holds back.
     #[inline(always)]
-    fn check_limits(&mut self) -> Result<()> {
+    pub(crate) fn end_write(&mut self) -> Result<()> {
         if self.outbound.pending() > self.write_alarm { self.enforce_limits() } else { Ok(()) }
     }
 
@@ -147,7 +152,7 @@ impl ChannelState {
         self.note_fullness();
         match self.send_within_budget() {
             Ok(()) => self.blocked = self.outbound.has_flushed(),
-            Err(error) => self.abort_with(Error::io("write", error)),
+            Err(error) => self.fail_output(Error::io("write", error)),
         }
     }
 

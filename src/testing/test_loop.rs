@@ -22,7 +22,7 @@ use crate::state::ChannelOptions;
 /// More turns than this at one instant mean that something keeps itself busy for ever.
 const MAX_TURNS: usize = 1_000_000;
 
-/// An event loop whose time passes only in [`advance`](Self::advance). Clones share the loop.
+/// An event loop whose time passes only when the test says so. Clones share the loop.
 ///
 /// Each call here and on a [`TestPeer`] runs the loop until it has nothing left to do, and panics
 /// if a million turns are not enough. Offloaded work runs at once, on the test's thread. As on any
@@ -104,6 +104,11 @@ impl TestLoop {
             self.time.fetch_max(next.map_or(end, |next| next.min(end)), Relaxed);
             self.run();
         }
+    }
+
+    /// Moves the clock and runs nothing. From a callback, this plays work that takes `duration`.
+    pub fn spend(&self, duration: Duration) {
+        self.time.store(self.time.load(Relaxed).saturating_add(nanos(duration)), Relaxed);
     }
 
     /// The result of `completion`, with no time passing.
