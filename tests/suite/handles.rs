@@ -1,0 +1,132 @@
+//! Acting on a channel from outside its own callbacks.
+
+use std::thread;
+
+use eddyline::codec::{LengthField, Lines};
+use eddyline::testing::TestLoop;
+use eddyline::{
+    Channel, ChannelGroup, ChannelOptions, Completion, Error, EventLoop, EventLoopGroup, Frame,
+    Promise, Server, Timer,
+};
+
+use crate::support::*;
+
+#[test]
+fn handles_can_cross_threads() {
+    fn shareable<T: Clone + Send + Sync>() {}
+    fn sendable<T: Send>() {}
+    shareable::<(Channel<Frame>, ChannelGroup<Frame>, Frame, Error)>();
+    shareable::<(EventLoop, EventLoopGroup, Server, Timer)>();
+    sendable::<(Completion<Frame>, Promise<Frame>)>();
+
+    let rig = Rig::new();
+    let client = rig.client(|p, probe: Probe| p.codec(Lines::new()).handler(probe));
+    let channel = rig.log.channel::<Frame>(0);
+    thread::scope(|scope| {
+        for sender in ['a', 'b', 'c'] {
+            let channel = channel.clone();
+            scope.spawn(move || {
+                (0..5000).for_each(|nth| channel.write(format!("{sender}{nth}").into()).unwrap())
+            });
+        }
+    });
+    channel.close();
+    let received = String::from_utf8(read_to_end(client)).unwrap();
+    for sender in ['a', 'b', 'c'] {
+        let numbers =
+            received.lines().filter_map(|line| line.strip_prefix(sender)?.parse::<u32>().ok());
+        assert!(numbers.eq(0..5000));
+    }
+}
+
+#[test]
+fn on_its_own_loop_a_write_is_encoded_at_once_and_calls_no_handler() {
+    let (test, log) = (TestLoop::new(), Log::default());
+    let peer = test.open(|p| p.handler::<Probe>(log.probe()));
+    peer.set_window(0);
+    let channel = peer.channel();
+    test.enter(|_| {
+        // In the queue these would weigh 97 bytes each, and fill the channel.
+        (0..1000).for_each(|_| channel.write("x".into()).unwrap());
+        assert!(channel.is_writable());
+        channel.write(pattern(MIB).into()).unwrap();
+        channel.abort();
+        assert_eq!(log.all(), ["registered", "active"]);
+    });
+    assert_eq!(log.count("inactive"), 1);
+}
+
+#[test]
+fn a_direct_write_never_overtakes_what_is_queued() {
+    let test = TestLoop::new();
+    let peer = test.open(|p| p.handler::<Probe>(Log::default().probe()));
+    let channel = peer.channel();
+    channel.write("1".into()).unwrap();
+    test.enter(|_| channel.write("2".into()).unwrap());
+    channel.call(|_: &mut Probe, cx| cx.write("3".into()));
+    test.enter(|_| channel.write("4".into()).unwrap());
+    assert_eq!(peer.receive(), "1234");
+    channel.pause_reading();
+    test.enter(|_| channel.resume_reading());
+    peer.send("read");
+    assert_eq!(peer.unread(), 0);
+}
+
+#[test]
+fn writes_that_were_accepted_up_to_the_cap_never_abort_the_channel() {
+    let test = TestLoop::new();
+    let options = ChannelOptions::new().max_pending(4 * MIB);
+    let peer = test.open_with(options, |p| {
+        p.codec(LengthField::u32_be()).handler::<Probe>(Log::default().probe())
+    });
+    peer.set_window(0);
+    let frame = Frame::from(pattern(8192));
+    let accepted = (0..).take_while(|_| peer.channel().write(frame.clone()).is_ok()).count();
+    assert!(peer.outcome().is_none());
+    peer.set_window(usize::MAX);
+    assert!(peer.receive() == framed(frame).repeat(accepted));
+}
+
+#[test]
+fn a_message_that_cannot_be_encoded_is_the_handlers_error() {
+    let (test, log) = (TestLoop::new(), Log::default());
+    let peer =
+        test.open(|p| p.codec(Lines::new()).handler::<Probe>(log.probe().tolerating_errors()));
+    ["a\nb", "c"].into_iter().for_each(|line| peer.channel().write(line.into()).unwrap());
+    assert_eq!(peer.receive(), "c\n");
+    assert_eq!(log.input(), ["error: cannot write: the line contains a line feed"]);
+}
+
+#[test]
+fn a_call_asks_the_handler_and_its_failures_go_to_the_caller() {
+    let test = TestLoop::new();
+    let peer = test.open(|p| p.handler::<Probe>(Log::default().probe()));
+    let channel = peer.channel();
+    assert_eq!(
+        test.result(channel.call(|me: &mut Probe, _| Ok(me.log.all()))).unwrap(),
+        ["registered", "active"]
+    );
+    assert_fails(
+        test.result(channel.call(|_: &mut Probe, _| Err::<(), _>(Error::other("no")))),
+        "no",
+    );
+    assert_fails(
+        test.result(channel.call(|_: &mut Probe<String>, _| Ok(()))),
+        "the channel's handler is not a",
+    );
+    assert!(peer.outcome().is_none());
+    peer.reset();
+    assert_fails(test.result(channel.call(|_: &mut Probe, _| Ok(()))), "the channel is closed");
+    assert_fails(test.result(channel.writable()), "the channel is closed");
+}
+
+#[test]
+fn calls_are_bounded() {
+    let test = TestLoop::new();
+    let options = ChannelOptions::new().watermarks(0, 0).max_pending(960);
+    let peer = test.open_with(options, |p| p.handler::<Probe>(Log::default().probe()));
+    let mut calls: Vec<_> =
+        (0..12).map(|_| peer.channel().call(|_: &mut Probe, _| Ok(()))).collect();
+    assert_fails(test.result(calls.pop().unwrap()), "limit of 10 queued calls");
+    test.result(calls.swap_remove(0)).unwrap();
+}

@@ -1,0 +1,28 @@
+//! The library as its users see it, grouped by subject.
+
+#![allow(clippy::unit_arg, reason = "`Ok(cx.close())` keeps a scripted callback on one line")]
+
+mod back_pressure;
+mod clients;
+mod closing;
+mod codecs;
+mod compiler;
+mod edits;
+mod embedding;
+mod examples;
+mod groups;
+mod handles;
+mod loops;
+mod pipelines;
+mod promises;
+#[path = "../../src/random.rs"]
+mod random;
+mod reading;
+mod replies;
+mod servers;
+mod shutdown;
+mod sources;
+mod stages;
+mod support;
+mod timers;
+mod writing;
