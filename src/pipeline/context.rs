@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
-use super::down::{Below, Operation, Outbound};
+use super::down::{Operation, Outbound};
 use super::{Call, Handler, Pipeline, PipelineBuilder, Start};
 use crate::error::Result;
 use crate::event_loop::TimerId;
@@ -14,13 +14,17 @@ use crate::state::{ChannelState, LinkId};
 /// A [`Handler`]'s way to its channel. It derefs to [`ChannelState`] for closing, pausing and edits.
 pub struct Context<'a, H: Handler> {
     state: &'a mut ChannelState,
-    below: Below<'a, H::Out>,
+    below: &'a mut dyn Outbound<H::Out>,
     id: LinkId,
 }
 
 impl<'a, H: Handler> Context<'a, H> {
     #[inline(always)]
-    pub(super) fn new(state: &'a mut ChannelState, below: Below<'a, H::Out>, id: LinkId) -> Self {
+    pub(super) fn new(
+        state: &'a mut ChannelState,
+        below: &'a mut dyn Outbound<H::Out>,
+        id: LinkId,
+    ) -> Self {
         Self { state, below, id }
     }
 
@@ -31,9 +35,7 @@ impl<'a, H: Handler> Context<'a, H> {
     /// behind. A write past [the cap](crate::ChannelOptions::max_pending) also aborts the channel.
     #[inline(always)]
     pub fn write(&mut self, message: H::Out) -> Result<()> {
-        self.state.begin_write()?;
-        self.below.write(self.state, message)?;
-        self.state.end_write()
+        self.below.write_checked(self.state, message)
     }
 
     /// Sends what has been written, as far as the kernel takes it now. The rest follows by itself.

@@ -21,6 +21,15 @@ pub trait Outbound<W> {
     fn write(&mut self, state: &mut ChannelState, message: W) -> Result<()>;
     fn pass(&mut self, state: &mut ChannelState, operation: Operation) -> Result<()>;
     fn erased(&mut self) -> Below<'_, W>;
+
+    /// A handler's write. The checks are on this side of its one indirect call, which keeps
+    /// handlers small enough to inline and saves a copy of the message.
+    #[inline(always)]
+    fn write_checked(&mut self, state: &mut ChannelState, message: W) -> Result<()> {
+        state.begin_write()?;
+        self.write(state, message)?;
+        state.end_write()
+    }
 }
 
 /// Any [`Outbound`].

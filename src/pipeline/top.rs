@@ -27,7 +27,7 @@ impl<H: Handler> Top<H> {
         callback: impl FnOnce(&mut H, &mut Context<'_, H>) -> Result<()>,
     ) {
         if let Err(error) =
-            callback(&mut self.handler, &mut Context::new(state, below.erased(), self.id))
+            callback(&mut self.handler, &mut Context::new(state, &mut below, self.id))
         {
             self.handle_error(state, below.erased(), error);
         }
@@ -41,7 +41,7 @@ impl<H: Handler> Top<H> {
         error: Error,
     ) {
         if let Err(unhandled) =
-            self.handler.error(&mut Context::new(state, below.erased(), self.id), error)
+            self.handler.error(&mut Context::new(state, &mut below, self.id), error)
         {
             state.close_with(unhandled);
         }
@@ -57,9 +57,7 @@ impl<H: Handler> Inbound<H::In, H::Out> for Top<H> {
         message: H::In,
     ) {
         state.note_message_delivered();
-        if let Err(error) =
-            self.handler.read(&mut Context::new(state, below.erased(), self.id), message)
-        {
+        if let Err(error) = self.handler.read(&mut Context::new(state, below, self.id), message) {
             self.handle_error(state, below.erased(), error);
         }
     }
@@ -103,7 +101,7 @@ impl<H: Handler> Link<H::In, H::Out> for Top<H> {
                 self.call(state, below, H::registered)
             }
             Letter::Inactive(closed) => {
-                self.handler.inactive(&mut Context::new(state, below.erased(), self.id), closed)
+                self.handler.inactive(&mut Context::new(state, &mut below, self.id), closed)
             }
             _ => {}
         }
