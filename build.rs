@@ -1,12 +1,87 @@
-//! Picks the poller for the target, or refuses the target in plain words.
+//! Names each capability of the target as a `cfg`, or refuses the target in plain words.
+
+use std::env;
+
+/// Every `cfg` that this script can set, with its meaning.
+const CAPABILITIES: &[&str] = &[
+    // The poller.
+    "epoll",
+    "kqueue",
+    // kqueue's two system calls are a model's, in this repository's tests.
+    "modelled",
+    // kqueue has EVFILT_USER, and timers finer than a millisecond, in all supported releases.
+    "evfilt_user",
+    "fine_kqueue_timers",
+    // Sockets can be made non-blocking and close-on-exec as they are created.
+    "accept4",
+    // Accepted sockets are known to inherit every option that this crate sets.
+    "inherited_options",
+    // An IPv6 socket can take IPv4 too.
+    "dual_stack",
+    // `send` and `recv` can be called by number.
+    "raw_syscalls",
+    // Which flavour of each of these there is, if any.
+    r#"sendfile, values("linux", "apple", "freebsd", "none")"#,
+    r#"sigpipe, values("thread_mask", "socket_option", "flag")"#,
+    r#"send_queue, values("siocoutq", "so_nwrite", "fionwrite", "tcp_info")"#,
+    r#"keep_alive_idle, values("keepidle", "keepalive", "none")"#,
+    r#"balanced_port, values("reuseport", "reuseport_lb", "none")"#,
+];
+
+fn capabilities(system: &str) -> Option<&'static str> {
+    Some(match system {
+        "linux" => {
+            "epoll accept4 inherited_options dual_stack raw_syscalls sendfile=linux \
+             sigpipe=thread_mask send_queue=siocoutq keep_alive_idle=keepidle balanced_port=reuseport"
+        }
+        "macos" => {
+            "kqueue evfilt_user fine_kqueue_timers dual_stack sendfile=apple \
+             sigpipe=socket_option send_queue=so_nwrite keep_alive_idle=keepalive balanced_port=none"
+        }
+        "freebsd" => {
+            "kqueue evfilt_user fine_kqueue_timers accept4 dual_stack sendfile=freebsd \
+             sigpipe=socket_option send_queue=fionwrite keep_alive_idle=keepidle balanced_port=reuseport_lb"
+        }
+        "netbsd" => {
+            "kqueue accept4 dual_stack sendfile=none \
+             sigpipe=socket_option send_queue=fionwrite keep_alive_idle=keepidle balanced_port=none"
+        }
+        "openbsd" => {
+            "kqueue accept4 sendfile=none \
+             sigpipe=flag send_queue=tcp_info keep_alive_idle=none balanced_port=none"
+        }
+        // Linux with `--cfg kqueue_model="..."`, for this repository's tests. Between them, the two
+        // take every fallback that Linux can run.
+        "linux rich" => {
+            "kqueue modelled evfilt_user fine_kqueue_timers accept4 dual_stack sendfile=linux \
+             sigpipe=thread_mask send_queue=siocoutq keep_alive_idle=keepidle balanced_port=reuseport"
+        }
+        "linux spare" => {
+            "kqueue modelled sendfile=none \
+             sigpipe=flag send_queue=siocoutq keep_alive_idle=none balanced_port=none"
+        }
+        _ => return None,
+    })
+}
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(epoll)");
+    for capability in CAPABILITIES {
+        println!("cargo::rustc-check-cfg=cfg({capability})");
+    }
 
-    let os = std::env::var("CARGO_CFG_TARGET_OS").expect("cargo names the target's system");
-    match os.as_str() {
-        "linux" => println!("cargo::rustc-cfg=epoll"),
-        _ => println!("cargo::error=eddyline needs Linux's epoll and has no poller for `{os}`"),
+    let names = ["CARGO_CFG_TARGET_OS", "CARGO_CFG_KQUEUE_MODEL"].map(env::var);
+    let system = names.into_iter().flatten().collect::<Vec<_>>().join(" ");
+    let Some(capabilities) = capabilities(&system) else {
+        let supported = "Linux, macOS, FreeBSD, NetBSD and OpenBSD";
+        return println!(
+            "cargo::error=eddyline runs on {supported}, and has no poller for `{system}`"
+        );
+    };
+    for capability in capabilities.split_whitespace() {
+        match capability.split_once('=') {
+            Some((name, flavour)) => println!("cargo::rustc-cfg={name}={flavour:?}"),
+            None => println!("cargo::rustc-cfg={capability}"),
+        }
     }
 }

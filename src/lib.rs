@@ -1,4 +1,4 @@
-//! Netty's reactor model for Rust, built directly on epoll.
+//! Netty's reactor model for Rust, built directly on epoll and kqueue.
 //!
 //! An [`EventLoopGroup`] runs event loops. Each connection is a *channel* that lives on one of
 //! them, with a *pipeline*: [codecs](codec) and [stages](Stage) under your [`Handler`]. A

@@ -5,7 +5,7 @@ use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 
 use crate::buffer::{Appender, Chunk};
-use crate::sys::{socket, stream};
+use crate::sys::{file, options, stream};
 
 /// A connected, non-blocking byte stream, which dropping closes. `None` means would-block.
 pub(crate) trait Transport {
@@ -21,7 +21,7 @@ pub(crate) trait Transport {
     /// Sends FIN after all that has been written.
     fn shut_output(&mut self) -> io::Result<()>;
 
-    /// How much of what has been written the peer has yet to acknowledge. FIN counts as one byte.
+    /// How much of what has been written the peer has yet to acknowledge.
     fn unacknowledged(&self) -> u64;
 
     /// Makes dropping reset the connection, so that the peer cannot take it for a clean end.
@@ -36,6 +36,13 @@ pub(crate) struct Tcp {
     pub stream: TcpStream,
     /// Kept, because the kernel forgets it on a reset, which is when logs want it.
     pub peer: SocketAddr,
+    fin_sent: bool,
+}
+
+impl Tcp {
+    pub(crate) fn new(stream: TcpStream, peer: SocketAddr) -> Self {
+        Self { stream, peer, fin_sent: false }
+    }
 }
 
 impl Transport for Tcp {
@@ -51,7 +58,7 @@ impl Transport for Tcp {
         match chunk {
             Chunk::Slices(slices) => stream::write(self.stream.as_fd(), slices),
             Chunk::File(region, len) => {
-                stream::sendfile(self.stream.as_fd(), region.file().as_fd(), region.offset(), len)
+                file::send(self.stream.as_fd(), region.file(), region.offset(), len)
             }
         }
     }
@@ -59,16 +66,18 @@ impl Transport for Tcp {
     fn shut_output(&mut self) -> io::Result<()> {
         // After a reset `shutdown` only says "not connected". The socket's error says why.
         let cause = |error| self.stream.take_error().ok().flatten().unwrap_or(error);
-        self.stream.shutdown(Shutdown::Write).map_err(cause)
+        self.stream.shutdown(Shutdown::Write).map_err(cause)?;
+        self.fin_sent = true;
+        Ok(())
     }
 
     fn unacknowledged(&self) -> u64 {
-        stream::unacknowledged(self.stream.as_fd()).unwrap_or(0)
+        stream::unacknowledged(self.stream.as_fd(), self.fin_sent).unwrap_or(0)
     }
 
     fn reset_on_drop(&mut self) {
         // Fails only on a socket that has been reset already.
-        _ = socket::reset_on_close(&self.stream);
+        _ = options::reset_on_close(&self.stream);
     }
 
     fn local_addr(&self) -> Option<SocketAddr> {

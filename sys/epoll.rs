@@ -11,9 +11,8 @@ use nix::sys::epoll::{self, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeo
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 
-use super::poller::{Event, Interest, Poller, Wait, Wakeup};
+use super::poller::{EVENTS_PER_WAIT, Event, Interest, Poller, Wait, Wakeup};
 
-const EVENTS_PER_WAIT: usize = 1024;
 const WAKER: u64 = u64::MAX;
 const TIMER: u64 = u64::MAX - 1;
 
@@ -96,7 +95,7 @@ impl Poller for Epoll {
 
     fn wait(&mut self, wait: Wait, events: &mut Vec<Event>) -> io::Result<Wakeup> {
         if let Wait::Until(deadline) = wait {
-            self.alarm(deadline)?;
+            self.hand_over(Some(deadline))?;
         }
         let (timeout, mut wakeup) = match wait {
             Wait::No => (EpollTimeout::ZERO, Wakeup::Explained),
@@ -110,13 +109,14 @@ impl Poller for Epoll {
             match event.data() {
                 WAKER => wakeup = Wakeup::Explained,
                 TIMER => (wakeup, self.armed_for) = (Wakeup::Explained, None),
-                token => events.push(Event { token, ready: readiness(event.events()) }),
+                token => events.push(Event::new(token, readiness(event.events()))),
             }
         }
         Ok(wakeup)
     }
 
-    fn alarm(&mut self, deadline: Instant) -> io::Result<()> {
+    fn hand_over(&mut self, deadline: Option<Instant>) -> io::Result<()> {
+        let Some(deadline) = deadline else { return Ok(()) };
         // One early wake-up is cheaper than a system call whenever a deadline moves back.
         if self.armed_for.is_some_and(|armed_for| armed_for <= deadline) {
             return Ok(());

@@ -18,6 +18,20 @@ pub(super) fn nonblocking<T>(mut call: impl FnMut() -> nix::Result<T>) -> io::Re
     }
 }
 
+/// Like [`nonblocking`], for a call that writes to a socket.
+#[inline(always)]
+pub(super) fn sending(mut call: impl FnMut() -> nix::Result<usize>) -> io::Result<Option<usize>> {
+    nonblocking(|| {
+        call().map_err(|errno| match errno {
+            // macOS, when the peer closes during the call. With some VPNs a retry never succeeds.
+            Errno::EPROTOTYPE => Errno::ECONNRESET,
+            // macOS and the BSDs, while the kernel is short of buffers.
+            Errno::ENOBUFS => Errno::EAGAIN,
+            other => other,
+        })
+    })
+}
+
 /// Whether a failed `accept` concerns only the connection at the head of the backlog.
 ///
 /// Linux hands that connection's pending network error to `accept`; see accept(2).

@@ -1,14 +1,30 @@
 //! System calls behind safe functions. No policy lives here, and no platform condition elsewhere.
+//! `build.rs` explains each `cfg`.
 
+#[cfg(test)]
+mod contract;
 #[cfg(epoll)]
 mod epoll;
 pub(crate) mod errno;
+pub(crate) mod file;
+#[cfg(kqueue)]
+mod kqueue;
+pub(crate) mod options;
 mod poller;
-pub(crate) mod sigpipe;
+#[cfg(sigpipe = "thread_mask")]
+mod sigpipe;
 pub(crate) mod socket;
 pub(crate) mod stream;
 
 #[cfg(epoll)]
 pub(crate) use epoll::Epoll as NativePoller;
+#[cfg(kqueue)]
+pub(crate) use kqueue::Kqueue as NativePoller;
 pub use poller::Interest;
 pub(crate) use poller::{Event, Poller, Wait, Wakeup};
+
+/// Prepares a thread that the library owns for running a loop.
+pub(crate) fn adopt_thread() {
+    #[cfg(sigpipe = "thread_mask")]
+    sigpipe::block_for_good();
+}

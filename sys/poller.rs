@@ -57,7 +57,17 @@ impl BitAnd for Interest {
 pub(crate) struct Event {
     pub token: u64,
     pub ready: Interest,
+    /// The errno with which a change that was held back has failed. No more events will come.
+    pub failure: Option<i32>,
 }
+
+impl Event {
+    pub(crate) fn new(token: u64, ready: Interest) -> Self {
+        Self { token, ready, failure: None }
+    }
+}
+
+pub(super) const EVENTS_PER_WAIT: usize = 1024;
 
 /// How long [`Poller::wait`] may sleep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,23 +93,25 @@ pub(crate) enum Wakeup {
 /// - A hang-up or an error counts as readiness in the watched directions, and the read or write
 ///   that follows tells which it was. An event may name a direction that is not watched.
 /// - A descriptor whose interest is [`Interest::NONE`] is never reported.
-/// - A back end may hold changes back until the next wait. It then reports one that fails as
-///   readiness, and forgets those for a descriptor whose interest has since become `NONE`.
-/// - A native poller is also `AsFd`. That descriptor is readable while `wait` would not sleep.
+/// - A back end may hold changes back until the next wait. It then reports one that fails in an
+///   event, and forgets those for a descriptor whose interest has since become `NONE`.
+/// - A native poller is also `AsFd`. From `hand_over` to the next call, that descriptor is
+///   readable while `wait` would not sleep.
 pub(crate) trait Poller {
     /// Changes the interest in `fd` from `old`, which the caller tracks, to a different `new`.
     ///
     /// The interest must be `NONE` before `fd` is closed. The two highest tokens are reserved.
     fn watch(&mut self, fd: RawFd, token: u64, old: Interest, new: Interest) -> io::Result<()>;
 
-    /// Appends what is ready to `events`, sleeping if nothing is.
+    /// Puts what is ready into the empty `events`, sleeping if nothing is.
     ///
     /// Deadlines are kept to well under a millisecond. The call may return before one, after a
     /// signal for instance, but not so as to make a caller that tries again spin.
     fn wait(&mut self, wait: Wait, events: &mut Vec<Event>) -> io::Result<Wakeup>;
 
-    /// Makes the poller's own descriptor readable by `deadline`, for an outer loop's sake.
-    fn alarm(&mut self, deadline: Instant) -> io::Result<()>;
+    /// Leaves the waiting to an outer loop: applies all changes, and makes the poller's own
+    /// descriptor readable by `deadline`.
+    fn hand_over(&mut self, deadline: Option<Instant>) -> io::Result<()>;
 
     /// Ends the current wait, or else the next, from any thread. Wakes may be merged.
     ///

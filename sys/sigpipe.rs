@@ -11,7 +11,7 @@ thread_local! {
 }
 
 /// Blocks SIGPIPE for the rest of this thread's life. Only for threads that the library owns.
-pub(crate) fn block_for_good() {
+pub(super) fn block_for_good() {
     BLOCKED_FOR_GOOD.set(SigSet::from(Signal::SIGPIPE).thread_block().is_ok());
 }
 

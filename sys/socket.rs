@@ -1,44 +1,23 @@
-//! Creates and configures TCP sockets, all of them non-blocking and close-on-exec.
+//! Creates TCP sockets, all of them non-blocking and close-on-exec.
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
-use std::time::Duration;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
+use libc::c_int;
 use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use nix::sys::socket::{
-    self, AddressFamily, Backlog, SockFlag, SockType, SockaddrLike, SockaddrStorage, setsockopt,
-    sockopt,
+    self, AddressFamily, SockFlag, SockType, SockaddrLike, SockaddrStorage, setsockopt, sockopt,
 };
 
 use super::errno::nonblocking;
+use super::options::{self, ListenOptions, StreamOptions};
 
+#[cfg(accept4)]
 const FLAGS: SockFlag = SockFlag::SOCK_NONBLOCK.union(SockFlag::SOCK_CLOEXEC);
-
-/// Options of a connection. Accepted sockets inherit them from their listener.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct StreamOptions {
-    pub no_delay: bool,
-    pub keep_alive: Option<KeepAlive>,
-    pub send_buffer: Option<usize>,
-    pub receive_buffer: Option<usize>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct KeepAlive {
-    pub idle: Duration,
-    pub interval: Duration,
-    pub probes: u32,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct ListenOptions {
-    /// `None` asks for the system's maximum.
-    pub backlog: Option<u32>,
-    pub reuse_address: bool,
-    pub reuse_port: bool,
-    pub v6_only: bool,
-}
+#[cfg(not(accept4))]
+const FLAGS: SockFlag = SockFlag::empty();
 
 pub(crate) fn listen(
     address: SocketAddr,
@@ -46,16 +25,12 @@ pub(crate) fn listen(
     inherited: &StreamOptions,
 ) -> io::Result<TcpListener> {
     let fd = new_socket(address, inherited)?;
-    setsockopt(&fd, sockopt::ReuseAddr, &options.reuse_address)?;
-    if options.reuse_port {
-        setsockopt(&fd, sockopt::ReusePort, &true)?;
-    }
-    if address.is_ipv6() {
-        setsockopt(&fd, sockopt::Ipv6V6Only, &options.v6_only)?;
-    }
+    options::configure_listener(&fd, address, options)?;
     socket::bind(fd.as_raw_fd(), &SockaddrStorage::from(address))?;
-    let backlog = options.backlog.and_then(|len| Backlog::new(i32::try_from(len).ok()?).ok());
-    socket::listen(&fd, backlog.unwrap_or(Backlog::MAXALLOWABLE))?;
+    // The kernel lowers this to its own maximum. nix would refuse more than the header's, often 128.
+    let backlog = options.backlog.and_then(|len| len.try_into().ok()).unwrap_or(c_int::MAX);
+    // SAFETY: the call takes no pointers.
+    Errno::result(unsafe { libc::listen(fd.as_raw_fd(), backlog) })?;
     Ok(fd.into())
 }
 
@@ -67,13 +42,18 @@ pub(crate) fn accept(listener: &TcpListener) -> io::Result<Option<(TcpStream, So
         let mut storage: libc::sockaddr_storage = unsafe { std::mem::zeroed() };
         let mut len = SockaddrStorage::size();
         let address = (&raw mut storage).cast::<libc::sockaddr>();
+        #[cfg(accept4)]
         // SAFETY: `address` points to `len` writable bytes.
         let fd = unsafe { libc::accept4(listener.as_raw_fd(), address, &mut len, FLAGS.bits()) };
+        #[cfg(not(accept4))]
+        // SAFETY: `address` points to `len` writable bytes.
+        let fd = unsafe { libc::accept(listener.as_raw_fd(), address, &mut len) };
         // SAFETY: the descriptor is new, so nothing else owns it.
-        let stream = unsafe { TcpStream::from_raw_fd(Errno::result(fd)?) };
+        let stream = with_flags(unsafe { OwnedFd::from_raw_fd(Errno::result(fd)?) })?.into();
         // SAFETY: the kernel has written an address of `len` bytes there.
         let peer = unsafe { SockaddrStorage::from_raw(address, Some(len)) };
-        Ok((stream, peer.as_ref().and_then(to_std).ok_or(Errno::EAFNOSUPPORT)?))
+        // The BSDs may give no address for a connection that has been reset.
+        Ok((stream, peer.as_ref().and_then(to_std).ok_or(Errno::ECONNABORTED)?))
     })
 }
 
@@ -113,32 +93,16 @@ pub(crate) fn connect_outcome(stream: &TcpStream) -> io::Result<bool> {
 
 fn new_socket(address: SocketAddr, options: &StreamOptions) -> io::Result<OwnedFd> {
     let family = if address.is_ipv4() { AddressFamily::Inet } else { AddressFamily::Inet6 };
-    let fd = socket::socket(family, SockType::Stream, FLAGS, None)?;
-    configure(&fd, options)?;
+    let fd = with_flags(socket::socket(family, SockType::Stream, FLAGS, None)?)?;
+    options::configure(&fd, options)?;
     Ok(fd)
 }
 
-pub(crate) fn configure(fd: &impl AsFd, options: &StreamOptions) -> io::Result<()> {
-    setsockopt(fd, sockopt::TcpNoDelay, &options.no_delay)?;
-    if let Some(KeepAlive { idle, interval, probes }) = options.keep_alive {
-        let seconds = |time: Duration| time.as_secs().try_into().unwrap_or(u32::MAX);
-        setsockopt(fd, sockopt::KeepAlive, &true)?;
-        setsockopt(fd, sockopt::TcpKeepIdle, &seconds(idle))?;
-        setsockopt(fd, sockopt::TcpKeepInterval, &seconds(interval))?;
-        setsockopt(fd, sockopt::TcpKeepCount, &probes)?;
+/// Sets what [`FLAGS`] could not. A fork on another thread can come just before that.
+fn with_flags(fd: OwnedFd) -> nix::Result<OwnedFd> {
+    if FLAGS.is_empty() {
+        fcntl(&fd, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
+        fcntl(&fd, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
     }
-    // The kernel takes an `int`, and lowers it to its own maximum.
-    let as_int = |size: usize| size.min(i32::MAX as usize);
-    if let Some(size) = options.send_buffer {
-        setsockopt(fd, sockopt::SndBuf, &as_int(size))?;
-    }
-    if let Some(size) = options.receive_buffer {
-        setsockopt(fd, sockopt::RcvBuf, &as_int(size))?;
-    }
-    Ok(())
-}
-
-/// Makes the coming `close` drop the send queue and reset the connection.
-pub(crate) fn reset_on_close(fd: &impl AsFd) -> io::Result<()> {
-    Ok(setsockopt(fd, sockopt::Linger, &libc::linger { l_onoff: 1, l_linger: 0 })?)
+    Ok(fd)
 }

@@ -223,7 +223,7 @@ impl Source for Attempt {
         let (Some(connector), Some(id)) = (self.connector.upgrade(), self.finished) else { return };
         connector.attempts.borrow_mut().retain(|&other| other != id);
         match cause {
-            None => connector.finish(Ok(Box::new(Tcp { stream, peer: self.peer }))),
+            None => connector.finish(Ok(Box::new(Tcp::new(stream, self.peer)))),
             Some(error) => {
                 connector.note(error);
                 connector.try_next();

@@ -14,7 +14,7 @@ use crate::event_loop::{LocalLoop, Loops, OnShutdown, Resident};
 use crate::promise::Promise;
 use crate::slab::Key;
 use crate::state::ChannelOptions;
-use crate::sys::{Interest, errno, socket};
+use crate::sys::{self, Interest, errno, socket};
 use crate::transport::{Tcp, Transport};
 
 const ACCEPTS_PER_TURN: usize = 64;
@@ -83,7 +83,7 @@ pub(super) struct Service {
 /// A listening socket, and where its connections go.
 pub(super) struct Binding {
     pub socket: TcpListener,
-    /// False for an adopted socket, whose backlog may be older than its options.
+    /// Also false for an adopted socket, whose backlog may be older than its options.
     pub options_inherited: bool,
     pub workers: Arc<Loops>,
     pub service: Arc<Service>,
@@ -129,7 +129,7 @@ impl Listener {
             incoming.permit = Some(Permit::take(free).ok_or("too many connections")?);
         }
         if !self.binding.options_inherited {
-            socket::configure(&incoming.transport.stream, &options.socket)
+            sys::options::configure(&incoming.transport.stream, &options.socket)
                 .map_err(|_| "cannot set its options")?;
         }
         match filter {
@@ -169,7 +169,7 @@ impl Resident for Listener {
             match socket::accept(&self.binding.socket) {
                 Ok(Some((stream, peer))) => {
                     self.next_rest = SHORTEST_REST;
-                    self.admit(local, Tcp { stream, peer });
+                    self.admit(local, Tcp::new(stream, peer));
                 }
                 Ok(None) => return,
                 Err(error) if errno::costs_one_connection(&error) => {}

@@ -14,7 +14,8 @@ use crate::pipeline::{Pipeline, PipelineBuilder};
 use crate::promise::{self, Completion, Latch, Promise};
 use crate::slab::Key;
 use crate::state::ChannelOptions;
-use crate::sys::socket::{self, ListenOptions};
+use crate::sys::options::{self, ListenOptions};
+use crate::sys::socket;
 
 /// Sets up a TCP server. A bad setting is reported by [`bind`](Self::bind).
 ///
@@ -67,8 +68,12 @@ impl ServerBootstrap {
     }
 
     /// Gives each worker a listener of its own, with `SO_REUSEPORT`, so that the kernel spreads the
-    /// connections and none crosses a thread.
+    /// connections and none crosses a thread. Only Linux and FreeBSD spread them. Elsewhere this
+    /// changes nothing, and one listener hands connections to all the workers.
     pub fn listener_per_loop(mut self) -> Self {
+        if !options::REUSE_PORT_BALANCES {
+            return self;
+        }
         self.acceptors = Acceptors::EveryWorker;
         self.reuse_port(true)
     }
@@ -85,13 +90,15 @@ impl ServerBootstrap {
         self
     }
 
-    /// `SO_REUSEPORT`, which lets other listeners that set it share the port. Default: off.
+    /// `SO_REUSEPORT`, which lets other listeners that set it share the port. On FreeBSD it is
+    /// `SO_REUSEPORT_LB`. Default: off.
     pub fn reuse_port(mut self, enabled: bool) -> Self {
         self.listen.reuse_port = enabled;
         self
     }
 
     /// `IPV6_V6ONLY`. Default: off whatever the system's is, so `[::]` takes IPv4 too.
+    /// On OpenBSD it is always on.
     pub fn v6_only(mut self, enabled: bool) -> Self {
         self.listen.v6_only = enabled;
         self
@@ -166,7 +173,7 @@ impl ServerBootstrap {
                 sockets.push(listen(bound)?);
             }
         }
-        self.serve(sockets, true)
+        self.serve(sockets, options::ARE_INHERITED)
     }
 
     /// Serves a socket that is listening already, one from a service manager for instance.

@@ -66,7 +66,7 @@ impl<T: Into<Self>> FromIterator<T> for Payload {
     }
 }
 
-/// A range of a file, which is sent by `sendfile` and never passes through this process.
+/// A range of a file, which is sent by `sendfile`, or read in chunks where that is missing.
 ///
 /// Clones share the descriptor and do not disturb each other or the file's position. The kernel
 /// reads the file as it sends, so the peer sees changes made meanwhile, and a file that shrinks
@@ -98,8 +98,7 @@ impl FileRegion {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         Self::new(
-            sys::stream::open_without_blocking(path)
-                .map_err(|error| Error::io(format!("open {path:?}"), error))?,
+            sys::file::open(path).map_err(|error| Error::io(format!("open {path:?}"), error))?,
         )
     }
 

@@ -45,6 +45,8 @@ impl Connection {
         let (state, options) = (&self.state, self.state.options());
         let timeout = match (state.input(), state.output()) {
             (Input::Discarding, Output::Shut) => options.linger,
+            // The last input of a connection whose write has failed may never end.
+            (Input::Open, Output::Aborted) => options.linger,
             _ if !state.is_blocked() => return None,
             (Input::Discarding | Input::Ended, output) if output != Output::Open => options.linger,
             _ => options.write_timeout,

@@ -11,7 +11,7 @@ use super::reactor::{Descriptor, Reactor};
 use crate::error::{Error, Result, contain};
 use crate::promise::{Completion, Latch};
 use crate::sync::lock;
-use crate::sys::{NativePoller, sigpipe};
+use crate::sys::{self, NativePoller};
 
 /// Where a loop is in its life. It only moves down this list, though it may skip a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -121,7 +121,7 @@ impl EventLoop {
     fn run_on_own_thread(self) {
         let launch = lock(&self.0.lifecycle.thread).launch.take();
         let Launch { poller, settings, index } = launch.expect("a loop is launched once");
-        sigpipe::block_for_good();
+        sys::adopt_thread();
         let mut reactor = Reactor::new(self, Box::new(poller), &settings, Descriptor::Private);
         if let Some(hook) = &settings.on_thread_start {
             _ = contain(|| hook(index));

@@ -133,12 +133,12 @@ impl Reactor {
             // Takes the last wake-ups, which would keep the descriptor readable.
             return self.wait(Wait::No).map(drop);
         }
-        match self.prepare_to_sleep(None) {
-            Wait::No => self.handle().0.waker.wake_by_ref(),
-            Wait::Until(deadline) => self.local.0.poller.borrow_mut().alarm(deadline)?,
-            Wait::Forever => {}
+        let wait = self.prepare_to_sleep(None);
+        if wait == Wait::No {
+            self.handle().0.waker.wake_by_ref();
         }
-        Ok(())
+        let deadline = if let Wait::Until(deadline) = wait { Some(deadline) } else { None };
+        Ok(self.local.0.poller.borrow_mut().hand_over(deadline)?)
     }
 
     fn wait(&mut self, wait: Wait) -> Result<Wakeup> {

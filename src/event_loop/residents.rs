@@ -1,8 +1,8 @@
 //! What lives on a loop and gets its events: channels, listeners and the user's sources.
 
 use std::any::Any;
-use std::mem;
 use std::os::fd::RawFd;
+use std::{io, mem};
 
 use super::reactor::Descriptor;
 use super::{LocalLoop, LoopState};
@@ -54,6 +54,10 @@ enum Occupant {
     Running,
     /// Removed while it runs. It leaves when its callback returns.
     Leaving(Option<Error>),
+}
+
+fn cannot_watch(error: io::Error) -> Error {
+    Error::io("watch a descriptor", error)
 }
 
 impl LocalLoop {
@@ -170,7 +174,7 @@ impl LocalLoop {
         if let Some(slot) = slot.filter(|slot| slot.interest != interest) {
             let watched =
                 self.0.poller.borrow_mut().watch(slot.fd, key.to_bits(), slot.interest, interest);
-            watched.map_err(|error| Error::io("watch a descriptor", error))?;
+            watched.map_err(cannot_watch)?;
             slot.interest = interest;
         }
         Ok(())
@@ -196,6 +200,10 @@ impl LocalLoop {
     #[inline(always)]
     pub(super) fn dispatch(&self, event: Event) -> bool {
         let key = Key::from_bits(event.token);
+        if let Some(errno) = event.failure {
+            self.remove(key, Some(cannot_watch(io::Error::from_raw_os_error(errno))));
+            return true;
+        }
         // Asked anew for each callback, because an earlier one may have changed the interest.
         let wanted = || {
             self.0

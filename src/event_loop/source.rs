@@ -106,7 +106,8 @@ impl LocalLoop {
     ///
     /// # Errors
     /// If the loop has shut down, or if the poller refuses the descriptor, as epoll does a regular
-    /// file. `io` is then closed, after [`Source::removed`] in the second case.
+    /// file. `io` is then closed, after [`Source::removed`] in the second case. kqueue refuses
+    /// only in the next turn, and so only through `removed`.
     pub fn register<S: Source>(
         &self,
         io: S::Io,

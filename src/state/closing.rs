@@ -189,10 +189,11 @@ impl ChannelState {
             (None, _) => self.input = Input::Ended,
             // The close that follows at once sends FIN.
             (Some(_), Input::Ended) => {}
-            (Some(transport), _) => match transport.shut_output() {
-                Ok(()) => self.fin_sent = true,
-                Err(error) => self.fail_output(Error::io("end the output", error)),
-            },
+            (Some(transport), _) => {
+                if let Err(error) = transport.shut_output() {
+                    self.fail_output(Error::io("end the output", error));
+                }
+            }
         }
         self.advance_output(Output::Shut);
         true

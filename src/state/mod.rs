@@ -60,7 +60,6 @@ pub struct ChannelState {
     written: bool,
     /// The kernel has no room, or this turn's budget is spent: send again when it says writable.
     blocked: bool,
-    fin_sent: bool,
     reason: Option<CloseReason>,
 }
 
@@ -106,7 +105,6 @@ impl ChannelState {
             writability: Writability::Writable,
             written: false,
             blocked: false,
-            fin_sent: false,
             reason: None,
             options,
         };

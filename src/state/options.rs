@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::attributes::Attributes;
 use crate::error::{Error, Result};
-use crate::sys::socket::{KeepAlive, StreamOptions};
+use crate::sys::options::{KeepAlive, StreamOptions};
 
 /// Stopping at the high watermark, in the middle of a read, would cost a fifth of the throughput.
 const DECODE_STOP_MARK: usize = 1024 * 1024;
@@ -88,7 +88,7 @@ impl ChannelOptions {
 
     /// Turns TCP keep-alive on: after `idle` without traffic, a probe every `interval`, and an error
     /// when `probes` of them go unanswered. Times are in whole seconds, from 1 to 32,767, and
-    /// probes from 1 to 127. Default: off.
+    /// probes from 1 to 127. OpenBSD has only system-wide times. Default: off.
     pub fn keep_alive(mut self, idle: Duration, interval: Duration, probes: u32) -> Self {
         self.socket.keep_alive = Some(KeepAlive { idle, interval, probes });
         self

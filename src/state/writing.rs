@@ -42,7 +42,7 @@ impl ChannelState {
     /// system call.
     pub fn bytes_acknowledged(&self) -> u64 {
         let in_kernel = self.transport.as_ref().map_or(0, |transport| transport.unacknowledged());
-        self.outbound.sent().saturating_sub(in_kernel.saturating_sub(self.fin_sent.into()))
+        self.outbound.sent().saturating_sub(in_kernel)
     }
 
     pub(super) fn queued_elsewhere(&self) -> u64 {

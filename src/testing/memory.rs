@@ -57,7 +57,7 @@ impl Wire {
         let readable = self.reset || self.input_ended || !self.input.is_empty();
         let (token, interest) = self.watch;
         let ready = interest & Interest::new(readable, self.reset || self.room() > 0);
-        (ready != Interest::NONE).then_some(Event { token, ready })
+        (ready != Interest::NONE).then_some(Event::new(token, ready))
     }
 
     fn room(&self) -> usize {
@@ -85,7 +85,7 @@ impl Poller for Network {
         Ok(Wakeup::Explained)
     }
 
-    fn alarm(&mut self, _: Instant) -> io::Result<()> {
+    fn hand_over(&mut self, _: Option<Instant>) -> io::Result<()> {
         Ok(())
     }
 

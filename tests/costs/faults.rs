@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::thread;
 
-use eddyline::{EventLoopGroup, Frame, ServerBootstrap};
+use eddyline::{ChannelOptions, EventLoopGroup, FileRegion, Frame, ServerBootstrap};
 use nix::errno::Errno;
 
 use crate::Bench;
@@ -37,6 +37,29 @@ fn an_accept_that_fails_for_one_connection_does_not_rest_the_listener() {
     let client = bench.connect();
     assert_eq!([Accept, EpollCtl].map(count), [4, 1]);
     bench.serve_during(|| assert_echoes(&client, &framed("served")));
+}
+
+#[test]
+fn a_file_system_without_sendfile_is_read_in_chunks() {
+    let region = FileRegion::new(temporary_file(&pattern(3 * MIB))).unwrap();
+    let mut bench = Bench::new(move |p| {
+        let (region, probe) = (region.clone(), Log::default().probe::<Frame, _>());
+        p.handler(probe.on("active", move |cx| cx.write(region.clone())))
+    });
+    follow(|call, _| (call == Sendfile).then_some(Err(Errno::EINVAL)));
+    let client = bench.connect();
+    assert!(bench.serve_during(|| read_exactly(&client, 3 * MIB)) == pattern(3 * MIB));
+}
+
+#[test]
+fn a_failed_write_ends_its_channel_even_if_the_input_never_does() {
+    let rig = Rig::new();
+    let options = ChannelOptions::new().linger(ms(20));
+    let mut client = connect(rig.serve_with(options, |p, probe| p.handler(echo(probe))));
+    rig.on_loop(|_| follow(|call, _| (call == Send).then_some(Err(Errno::EPROTOTYPE))));
+    client.write_all(b"ping").unwrap();
+    assert_fails(rig.log.closed().to_result(), "cannot write: Connection reset");
+    assert_eq!(rig.on_loop(|_| count(Send)), 1);
 }
 
 #[test]

@@ -1,8 +1,8 @@
-//! Counts allocations and system calls on real sockets, and makes system calls fail.
+//! Counts allocations and system calls on real sockets and epoll, and makes system calls fail.
 //!
 //! This binary defines some of glibc's functions itself, so the library's calls land here.
 
-#![cfg(all(target_os = "linux", target_env = "gnu"))]
+#![cfg(all(epoll, target_env = "gnu"))]
 
 mod allocations;
 mod calls;

@@ -66,10 +66,9 @@ fn each_reactor_model_uses_the_threads_that_it_should() {
         threads_used(ServerBootstrap::new(workers()).boss(group("b", 1))),
         ["b-0 w-0", "b-0 w-1"]
     );
-    assert_eq!(
-        threads_used(ServerBootstrap::new(workers()).listener_per_loop()),
-        ["w-0 w-0", "w-1 w-1"]
-    );
+    let per_loop =
+        if cfg!(balanced_port = "none") { ["w-0 w-0", "w-0 w-1"] } else { ["w-0 w-0", "w-1 w-1"] };
+    assert_eq!(threads_used(ServerBootstrap::new(workers()).listener_per_loop()), per_loop);
 }
 
 #[test]
@@ -116,6 +115,7 @@ fn closing_a_server_leaves_its_channels_open_and_its_port_free_to_restart_on() {
 }
 
 #[test]
+#[cfg(all(target_os = "linux", dual_stack))] // With SO_REUSEADDR, the BSDs allow both.
 fn v6_only_decides_whether_ipv4_can_share_the_port() {
     if TcpListener::bind("[::1]:0").is_err() {
         return eprintln!("this machine has no IPv6");
@@ -237,7 +237,7 @@ fn a_per_loop_factory_is_made_once_on_each_loop_and_dropped_with_its_server() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", keep_alive_idle = "keepidle"))]
 fn accepted_sockets_have_their_options() {
     use std::os::fd::BorrowedFd;
 

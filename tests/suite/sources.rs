@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::os::unix::net::UnixStream;
-use std::process::Command;
 use std::rc::Rc;
 
 use eddyline::{
@@ -215,9 +214,11 @@ fn a_unix_peers_hang_up_waits_for_a_source_that_is_not_reading() {
 }
 
 #[test]
+#[cfg(target_os = "linux")] // For /proc.
 fn a_child_process_inherits_no_descriptor() {
     in_own_process(|| {
-        let childs_descriptors = || Command::new("ls").arg("/dev/fd").output().unwrap().stdout;
+        let childs_descriptors =
+            || std::process::Command::new("ls").arg("/proc/self/fd").output().unwrap().stdout;
         let before = childs_descriptors();
         let (rig, log) = (Rig::new(), Log::default());
         let address = rig.serve(|p, probe| p.handler(echo(probe)));
@@ -229,7 +230,21 @@ fn a_child_process_inherits_no_descriptor() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg(modelled)]
+fn a_descriptor_that_kqueue_refuses_is_removed_in_the_next_turn() {
+    let (mut embedded, log) = (EmbeddedLoop::new().unwrap(), Log::default());
+    let not_a_socket = UnixStream::from(std::os::fd::OwnedFd::from(temporary_file(b"")));
+    let source = watcher("file", &log, |_| Ok(()));
+    embedded.enter(|local| local.register(not_a_socket, Interest::WRITE, source)).unwrap().unwrap();
+    embedded.turn(None).unwrap();
+    assert_eq!(
+        log.all(),
+        ["file removed Some(cannot watch a descriptor: Invalid argument (os error 22))"]
+    );
+}
+
+#[test]
+#[cfg(epoll)]
 fn a_descriptor_that_epoll_refuses_is_closed() {
     struct Never;
     impl Source for Never {

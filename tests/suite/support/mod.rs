@@ -145,5 +145,6 @@ pub fn in_own_process<F: FnOnce()>(test: F) {
 }
 
 pub fn open_descriptors() -> usize {
-    fs::read_dir("/dev/fd").unwrap().count()
+    // SAFETY: F_GETFD only asks.
+    (0..1024).filter(|&fd| unsafe { libc::fcntl(fd, libc::F_GETFD) } >= 0).count()
 }
