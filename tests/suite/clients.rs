@@ -2,14 +2,12 @@
 
 use std::io::Write;
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::os::fd::{AsRawFd, OwnedFd};
 use std::rc::Rc;
 
 use eddyline::{
     Bootstrap, Channel, ChannelOptions, CloseReason, Completion, EmbeddedLoop, Frame, Server,
     ServerBootstrap, Target,
 };
-use nix::sys::socket::{AddressFamily, SockFlag, SockType, SockaddrIn, bind, getsockname, socket};
 
 use crate::support::*;
 
@@ -22,14 +20,6 @@ fn listener() -> (TcpListener, SocketAddr) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     (listener, address)
-}
-
-/// A port that refuses connections, and that nobody else can take meanwhile.
-fn closed_port() -> (OwnedFd, SocketAddr) {
-    let fd = socket(AddressFamily::Inet, SockType::Stream, SockFlag::empty(), None).unwrap();
-    bind(fd.as_raw_fd(), &SockaddrIn::new(127, 0, 0, 1, 0)).unwrap();
-    let address = getsockname::<SockaddrIn>(fd.as_raw_fd()).unwrap().into();
-    (fd, address)
 }
 
 /// A server whose loop never turns and whose backlog is full, so that it answers no SYN.

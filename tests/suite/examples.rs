@@ -75,7 +75,9 @@ fn echo_through_proxy() {
     let echo = start("echo", &[]);
     let proxy = start("proxy", &[&echo.address.to_string()]);
     assert!(exchange(proxy.address, &pattern(20 * MIB)) == pattern(20 * MIB));
-    drop(echo);
+
+    let (_port, unreachable) = closed_port();
+    let proxy = start("proxy", &[&unreachable.to_string()]);
     let orphan =
         TcpStream::connect(proxy.address).and_then(|stream| patient(stream).read(&mut [0]));
     assert_fails(orphan, "reset");

@@ -15,29 +15,31 @@ use crate::support::*;
 
 #[test]
 fn listeners_stop_first_then_handlers_are_told_and_channels_drain() {
-    let rig = Rig::new();
-    let (address, log) = (Arc::new(std::sync::OnceLock::new()), rig.log.clone());
-    let own_address = Arc::clone(&address);
-    let server = ServerBootstrap::new(&rig.group).pipeline(move |p| {
-        let (address, probe): (_, Probe) = (Arc::clone(&own_address), log.probe());
-        p.handler(probe.on("shutdown", move |cx| {
-            assert!(TcpStream::connect(address.get().unwrap()).is_err());
-            cx.write(pattern(16 * MIB).into()).map(|()| cx.close())
-        }))
-    });
-    let server = server.bind("127.0.0.1:0").unwrap();
-    let client = connect(*address.get_or_init(|| server.local_addr()));
-    rig.log.wait_for("active");
-    let terminated = rig.group.shutdown_gracefully(Duration::ZERO, Duration::MAX);
-    done(server.closed());
-    assert_eq!(rig.event_loop().state(), LoopState::ShuttingDown);
-    assert!(read_to_end(&client) == pattern(16 * MIB));
+    in_own_process(|| {
+        let rig = Rig::new();
+        let (address, log) = (Arc::new(std::sync::OnceLock::new()), rig.log.clone());
+        let own_address = Arc::clone(&address);
+        let server = ServerBootstrap::new(&rig.group).pipeline(move |p| {
+            let (address, probe): (_, Probe) = (Arc::clone(&own_address), log.probe());
+            p.handler(probe.on("shutdown", move |cx| {
+                assert!(TcpStream::connect(address.get().unwrap()).is_err());
+                cx.write(pattern(16 * MIB).into()).map(|()| cx.close())
+            }))
+        });
+        let server = server.bind("127.0.0.1:0").unwrap();
+        let client = connect(*address.get_or_init(|| server.local_addr()));
+        rig.log.wait_for("active");
+        let terminated = rig.group.shutdown_gracefully(Duration::ZERO, Duration::MAX);
+        done(server.closed());
+        assert_eq!(rig.event_loop().state(), LoopState::ShuttingDown);
+        assert!(read_to_end(&client) == pattern(16 * MIB));
 
-    // The client never closes, and is not waited for once it has acknowledged everything.
-    done(terminated);
-    assert_eq!(rig.event_loop().state(), LoopState::Terminated);
-    assert_eq!(rig.log.closed().reason, CloseReason::Shutdown);
-    rig.log.closed().to_result().unwrap();
+        // The client never closes, and is not waited for once it has acknowledged everything.
+        done(terminated);
+        assert_eq!(rig.event_loop().state(), LoopState::Terminated);
+        assert_eq!(rig.log.closed().reason, CloseReason::Shutdown);
+        rig.log.closed().to_result().unwrap();
+    });
 }
 
 #[test]
@@ -135,17 +137,20 @@ fn whatever_races_a_shutdown_runs_or_is_refused_and_nothing_leaks() {
 
 #[test]
 fn dropping_the_last_handle_drains_and_joins() {
-    let (group, log) = (EventLoopGroup::builder().loops(2).build().unwrap(), Log::default());
-    let (handle, entries) = (group.loops()[0].clone(), log.clone());
-    let server = ServerBootstrap::new(group).pipeline(move |p| p.handler(echo(entries.probe())));
-    let server = server.bind("127.0.0.1:0").unwrap();
-    let (address, mut client) = (server.local_addr(), connect(server.local_addr()));
-    client.write_all(b"the server keeps its group alive").unwrap();
-    log.wait_for("read");
-    drop(server);
-    assert_eq!((handle.state(), log.count("inactive")), (LoopState::Terminated, 1));
-    assert_eq!(read_to_end(client), b"the server keeps its group alive");
-    TcpListener::bind(address).unwrap();
+    in_own_process(|| {
+        let (group, log) = (EventLoopGroup::builder().loops(2).build().unwrap(), Log::default());
+        let (handle, entries) = (group.loops()[0].clone(), log.clone());
+        let server =
+            ServerBootstrap::new(group).pipeline(move |p| p.handler(echo(entries.probe())));
+        let server = server.bind("127.0.0.1:0").unwrap();
+        let (address, mut client) = (server.local_addr(), connect(server.local_addr()));
+        client.write_all(b"the server keeps its group alive").unwrap();
+        log.wait_for("read");
+        drop(server);
+        assert_eq!((handle.state(), log.count("inactive")), (LoopState::Terminated, 1));
+        assert_eq!(read_to_end(client), b"the server keeps its group alive");
+        TcpListener::bind(address).unwrap();
+    });
 }
 
 #[test]

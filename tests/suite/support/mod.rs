@@ -6,13 +6,15 @@ mod rig;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use eddyline::Completion;
-use nix::sys::socket::{setsockopt, sockopt};
+use nix::sys::socket::{
+    AddressFamily, SockFlag, SockType, SockaddrIn, bind, getsockname, setsockopt, socket, sockopt,
+};
 pub use probe::{Log, Probe, echo};
 pub use rig::Rig;
 
@@ -57,6 +59,14 @@ pub fn assert_fails<T, E: ToString>(result: Result<T, E>, expected: &str) {
 
 pub fn connect(address: SocketAddr) -> TcpStream {
     patient(TcpStream::connect(address).unwrap())
+}
+
+/// A port that refuses connections, and that nobody else can take meanwhile.
+pub fn closed_port() -> (OwnedFd, SocketAddr) {
+    let fd = socket(AddressFamily::Inet, SockType::Stream, SockFlag::empty(), None).unwrap();
+    bind(fd.as_raw_fd(), &SockaddrIn::new(127, 0, 0, 1, 0)).unwrap();
+    let address = getsockname::<SockaddrIn>(fd.as_raw_fd()).unwrap().into();
+    (fd, address)
 }
 
 pub fn patient(stream: TcpStream) -> TcpStream {
@@ -128,7 +138,7 @@ pub fn temporary_file(content: &[u8]) -> File {
 }
 
 /// Runs the calling test again in a process of its own, for one that changes or counts something
-/// process-wide.
+/// process-wide, or that must not have its sockets copied by another test's fork.
 pub fn in_own_process<F: FnOnce()>(test: F) {
     if env::var_os("EDDYLINE_TEST_CHILD").is_some() {
         return test();
