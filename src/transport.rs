@@ -24,6 +24,9 @@ pub(crate) trait Transport {
     /// How much of what has been written the peer has yet to acknowledge.
     fn unacknowledged(&self) -> u64;
 
+    /// The error that the next read or write would meet.
+    fn take_error(&self) -> Option<io::Error>;
+
     /// Makes dropping reset the connection, so that the peer cannot take it for a clean end.
     fn reset_on_drop(&mut self);
 
@@ -65,7 +68,7 @@ impl Transport for Tcp {
 
     fn shut_output(&mut self) -> io::Result<()> {
         // After a reset `shutdown` only says "not connected". The socket's error says why.
-        let cause = |error| self.stream.take_error().ok().flatten().unwrap_or(error);
+        let cause = |error| self.take_error().unwrap_or(error);
         self.stream.shutdown(Shutdown::Write).map_err(cause)?;
         self.fin_sent = true;
         Ok(())
@@ -73,6 +76,10 @@ impl Transport for Tcp {
 
     fn unacknowledged(&self) -> u64 {
         stream::unacknowledged(self.stream.as_fd(), self.fin_sent).unwrap_or(0)
+    }
+
+    fn take_error(&self) -> Option<io::Error> {
+        self.stream.take_error().unwrap_or_else(Some)
     }
 
     fn reset_on_drop(&mut self) {

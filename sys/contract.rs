@@ -165,6 +165,7 @@ fn one_change_that_fails_is_reported_and_spoils_no_other() {
 }
 
 #[test]
+#[cfg(not(target_os = "netbsd"))] // It refuses the filter with EBADF.
 fn a_pipe_with_no_reader_is_writable() {
     let (mut poller, (_, writer)) = (Subject::new(), io::pipe().unwrap());
     poller.watch(&writer, TOKEN, NONE, WRITE);

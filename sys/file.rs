@@ -35,11 +35,13 @@ pub(crate) fn send(
     }
 }
 
-/// macOS and FreeBSD report a partial send as EAGAIN or EINTR with a count. After any other error
-/// the count means nothing.
+/// macOS and FreeBSD report a partial send as an error with a count. After an error that is tried
+/// again, those bytes must not be sent twice.
 fn count_partial((result, sent): (nix::Result<()>, i64)) -> nix::Result<usize> {
     match (result, sent) {
-        (Ok(()), _) | (Err(Errno::EAGAIN | Errno::EINTR), 1..) => Ok(sent as usize),
+        (Ok(()), _) | (Err(Errno::EAGAIN | Errno::EINTR | Errno::ENOBUFS), 1..) => {
+            Ok(sent as usize)
+        }
         (Err(errno), _) => Err(errno),
     }
 }
@@ -114,9 +116,10 @@ mod tests {
     }
 
     #[test]
-    fn bytes_that_come_with_eagain_or_eintr_are_counted_and_not_sent_twice() {
+    fn bytes_that_come_with_a_passing_error_are_counted_and_not_sent_twice() {
         assert_eq!(outcome_of(&[(Err(EAGAIN), 7)]), Ok(Some(7)));
         assert_eq!(outcome_of(&[(Err(EINTR), 7)]), Ok(Some(7)));
+        assert_eq!(outcome_of(&[(Err(ENOBUFS), 7)]), Ok(Some(7)));
         assert_eq!(outcome_of(&[(Err(EINTR), 0), (Ok(()), 9)]), Ok(Some(9)));
         assert_eq!(outcome_of(&[(Err(EAGAIN), 0)]), Ok(None));
         assert_eq!(outcome_of(&[(Ok(()), 0)]), Ok(Some(0)));

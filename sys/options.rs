@@ -81,9 +81,21 @@ pub(crate) fn configure(fd: &impl AsFd, options: &StreamOptions) -> io::Result<(
     for (name, size) in
         [(libc::SO_SNDBUF, options.send_buffer), (libc::SO_RCVBUF, options.receive_buffer)]
     {
-        size.map_or(Ok(()), |size| set_int(fd, libc::SOL_SOCKET, name, size))?;
+        size.map_or(Ok(()), |size| {
+            at_most(size, |size| set_int(fd, libc::SOL_SOCKET, name, size))
+        })?;
     }
     Ok(())
+}
+
+/// Linux lowers a buffer's size to its maximum. The BSDs refuse it with ENOBUFS.
+fn at_most(size: usize, set_size: impl Fn(usize) -> io::Result<()>) -> io::Result<()> {
+    match set_size(size) {
+        Err(error) if size > 1 && error.raw_os_error() == Some(libc::ENOBUFS) => {
+            at_most(size / 2, set_size)
+        }
+        result => result,
+    }
 }
 
 /// Makes the coming `close` drop the send queue and reset the connection.
@@ -108,4 +120,19 @@ fn set<T>(fd: &impl AsFd, level: c_int, name: c_int, value: &T) -> io::Result<()
         libc::setsockopt(fd, level, name, std::ptr::from_ref(value).cast(), len)
     })?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_buffer_over_the_systems_maximum_is_halved_until_it_fits() {
+        let granted = std::cell::Cell::new(0);
+        let kernel =
+            |size| if size > 300 { Err(Errno::ENOBUFS.into()) } else { Ok(granted.replace(size)) };
+        at_most(1000, |size| kernel(size).map(drop)).unwrap();
+        assert_eq!(granted.get(), 250);
+        assert!(at_most(1000, |_| Err(Errno::ENOBUFS.into())).is_err());
+    }
 }

@@ -230,10 +230,11 @@ impl<M: Message + Clone> ChannelGroup<M> {
 
     fn deliver_to(&self, member: &mut Connection, weight: usize, write: &WriteRun) {
         member.catch_up();
-        let id = member.state.id();
         if member.state.output() >= Output::Sealing {
-            self.remove(id);
-        } else if member.write_accepted(weight, write) {
+            return;
+        }
+        let id = member.state.id();
+        if member.write_accepted(weight, write) {
             // Past its cap this aborts the member, which is all that there is to do about it.
             _ = member.state.end_write();
         } else {

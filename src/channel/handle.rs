@@ -164,6 +164,11 @@ impl<M> Channel<M> {
         self.end_with(ChannelState::close_output);
     }
 
+    /// See [`ChannelState::close_and_reset`].
+    pub fn close_and_reset(&self) {
+        self.end_with(ChannelState::close_and_reset);
+    }
+
     /// See [`ChannelState::abort`].
     pub fn abort(&self) {
         self.end_with(ChannelState::abort);

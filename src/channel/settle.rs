@@ -38,7 +38,8 @@ impl Connection {
                 || self.fence()
                 || self.seal()
                 || self.flush()
-                || self.state.shut_output_if_drained())
+                || self.state.shut_output_if_drained()
+                || self.state.confirm_delivery())
     }
 
     fn announce_shutdown(&mut self) -> bool {

@@ -14,10 +14,13 @@ const SAMPLES_PER_TIMEOUT: u32 = 4;
 /// In a shutdown, a peer that has acknowledged everything and has been silent for this long is not
 /// waited for: an idle client may never read the FIN.
 const SILENCE_AT_SHUTDOWN: Duration = Duration::from_millis(100);
+/// A last acknowledgement usually takes one round trip.
+const FIRST_LOOK: Duration = Duration::from_millis(1);
 
 pub(super) struct Watchdog {
     patience: Patience,
     timer: TimerId,
+    delay: Duration,
     acknowledged: u64,
     progressed_at: Instant,
     heard_input: bool,
@@ -26,6 +29,8 @@ pub(super) struct Watchdog {
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Patience {
     timeout: Duration,
+    /// The delay between samples starts at this, and doubles up to `interval`.
+    first_delay: Duration,
     interval: Duration,
 }
 
@@ -44,16 +49,18 @@ impl Connection {
     fn patience(&self, local: &LocalLoop) -> Option<Patience> {
         let (state, options) = (&self.state, self.state.options());
         let timeout = match (state.input(), state.output()) {
-            (Input::Discarding, Output::Shut) => options.linger,
+            (Input::Discarding | Input::Ended, Output::Shut) => options.linger,
             // The last input of a connection whose write has failed may never end.
-            (Input::Open, Output::Aborted) => options.linger,
+            (Input::Open, Output::Aborted) if state.is_reading() => options.linger,
             _ if !state.is_blocked() => return None,
             (Input::Discarding | Input::Ended, output) if output != Output::Open => options.linger,
             _ => options.write_timeout,
         };
         let longest =
             if self.lingers_in_shutdown(local) { SILENCE_AT_SHUTDOWN } else { Duration::MAX };
-        Some(Patience { timeout, interval: (timeout / SAMPLES_PER_TIMEOUT).min(longest) })
+        let interval = (timeout / SAMPLES_PER_TIMEOUT).min(longest);
+        let first_delay = if state.awaits_acknowledgement() { FIRST_LOOK } else { interval };
+        Some(Patience { timeout, first_delay, interval })
     }
 
     fn lingers_in_shutdown(&self, local: &LocalLoop) -> bool {
@@ -68,7 +75,8 @@ impl Connection {
         }
         let watchdog = Watchdog {
             patience,
-            timer: self.sample_after(local, patience.interval),
+            timer: self.sample_after(local, patience.first_delay),
+            delay: patience.first_delay,
             acknowledged: self.state.bytes_acknowledged(),
             progressed_at: local.now(),
             heard_input: false,
@@ -87,6 +95,10 @@ impl Connection {
 
     fn sample(&mut self, local: &LocalLoop) {
         let Some(mut watchdog) = self.watchdog.take() else { return };
+        if self.state.awaits_acknowledgement() {
+            self.state.check_for_reset();
+            self.state.confirm_delivery();
+        }
         if self.patience(local) != Some(watchdog.patience) {
             return self.touch();
         }
@@ -94,7 +106,7 @@ impl Connection {
         if mem::replace(&mut watchdog.acknowledged, acknowledged) != acknowledged {
             watchdog.progressed_at = now;
         }
-        let Patience { timeout, interval } = watchdog.patience;
+        let Patience { timeout, interval, .. } = watchdog.patience;
         let expired = now - watchdog.progressed_at >= timeout;
         let delivered =
             self.state.output() == Output::Shut && acknowledged == self.state.bytes_written();
@@ -107,7 +119,8 @@ impl Connection {
                     .into(),
             );
         } else {
-            watchdog.timer = self.sample_after(local, interval);
+            watchdog.delay = watchdog.delay.saturating_mul(2).min(interval);
+            watchdog.timer = self.sample_after(local, watchdog.delay);
             self.watchdog = Some(watchdog);
             return;
         }

@@ -25,7 +25,16 @@ pub(crate) enum Output {
     Draining,
     /// All is with the kernel.
     Shut,
+    /// The peer's system has acknowledged it all, and no input is awaited.
+    Delivered,
     Aborted,
+}
+
+/// What the peer sees after the last byte.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Ending {
+    Fin,
+    Reset,
 }
 
 /// What first made a channel start to close.
@@ -98,6 +107,13 @@ impl ChannelState {
         if let Some(shared) = &self.shared {
             shared.ledger.close();
         }
+    }
+
+    /// Like [`close`](Self::close), but once the peer has acknowledged all output it gets a reset
+    /// and no FIN. That tells it that the stream was cut short, and still loses nothing.
+    pub fn close_and_reset(&mut self) {
+        self.ending = Ending::Reset;
+        self.close();
     }
 
     /// Resets the connection and drops unsent output, which `inactive` then reports.
@@ -183,27 +199,49 @@ impl ChannelState {
         if self.output != Output::Draining || self.outbound.has_flushed() {
             return false;
         }
-        match (&mut self.transport, self.input) {
-            (None, Input::Open) => return false,
-            // Nobody needs the connection that is being made.
-            (None, _) => self.input = Input::Ended,
-            // The close that follows at once sends FIN.
-            (Some(_), Input::Ended) => {}
-            (Some(transport), _) => {
-                if let Err(error) = transport.shut_output() {
-                    self.fail_output(Error::io("end the output", error));
-                }
+        if !self.is_connected() {
+            if self.input == Input::Open {
+                return false;
             }
+            // Nobody needs the connection that is being made.
+            self.input = Input::Ended;
         }
         self.advance_output(Output::Shut);
+        // A channel that is done now needs no FIN of its own: closing the socket sends one.
+        if !self.confirm_delivery() && self.ending == Ending::Fin {
+            let sent = self.transport.as_mut().map_or(Ok(()), |transport| transport.shut_output());
+            sent.unwrap_or_else(|error| self.fail_output(Error::io("end the output", error)));
+        }
         true
+    }
+
+    /// Whether only the kernel's send queue keeps the channel open.
+    pub(crate) fn awaits_acknowledgement(&self) -> bool {
+        self.output == Output::Shut && (self.input == Input::Ended || self.ending == Ending::Reset)
+    }
+
+    /// Finishes such a channel if that queue is empty. Returns whether it did.
+    pub(crate) fn confirm_delivery(&mut self) -> bool {
+        let delivered =
+            self.awaits_acknowledgement() && self.bytes_acknowledged() == self.bytes_written();
+        if delivered {
+            self.advance_output(Output::Delivered);
+        }
+        delivered
+    }
+
+    /// Notices a reset on a socket that is neither read nor written any more.
+    pub(crate) fn check_for_reset(&mut self) {
+        if let Some(error) = self.transport.as_ref().and_then(|transport| transport.take_error()) {
+            self.abort_with(Error::io("deliver the last output", error));
+        }
     }
 
     pub(crate) fn is_finished(&self) -> bool {
         match self.output {
             // With no output there may be nothing left that would end a pause.
             Output::Aborted => self.input != Input::Open || self.is_held_by_handler(),
-            output => output == Output::Shut && self.input == Input::Ended,
+            output => output == Output::Delivered,
         }
     }
 
@@ -212,6 +250,8 @@ impl ChannelState {
         let mut unsent = self.rare.as_ref().map_or(0, |rare| rare.unwritten);
         if self.output == Output::Aborted {
             unsent += self.bytes_written() - self.bytes_acknowledged() + self.queued_elsewhere();
+        }
+        if self.output == Output::Aborted || self.ending == Ending::Reset {
             self.transport.iter_mut().for_each(|transport| transport.reset_on_drop());
         }
         if unsent > 0 {

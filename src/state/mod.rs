@@ -60,6 +60,7 @@ pub struct ChannelState {
     written: bool,
     /// The kernel has no room, or this turn's budget is spent: send again when it says writable.
     blocked: bool,
+    ending: closing::Ending,
     reason: Option<CloseReason>,
 }
 
@@ -105,6 +106,7 @@ impl ChannelState {
             writability: Writability::Writable,
             written: false,
             blocked: false,
+            ending: closing::Ending::Fin,
             reason: None,
             options,
         };

@@ -141,6 +141,10 @@ impl Transport for Socket {
         0
     }
 
+    fn take_error(&self) -> Option<io::Error> {
+        self.wire.borrow().check().err()
+    }
+
     fn reset_on_drop(&mut self) {
         self.wire.borrow_mut().reset = true;
     }

@@ -1,12 +1,11 @@
 //! Connecting.
 
 use std::io::Write;
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener};
 use std::rc::Rc;
 
 use eddyline::{
-    Bootstrap, Channel, ChannelOptions, CloseReason, Completion, EmbeddedLoop, Frame, Server,
-    ServerBootstrap, Target,
+    Bootstrap, Channel, ChannelOptions, CloseReason, Completion, EmbeddedLoop, Frame, Target,
 };
 
 use crate::support::*;
@@ -22,33 +21,6 @@ fn listener() -> (TcpListener, SocketAddr) {
     (listener, address)
 }
 
-/// A server whose loop never turns and whose backlog is full, so that it answers no SYN.
-struct Stalled {
-    _backlog: Vec<TcpStream>,
-    server: Server,
-    _stop: std::sync::mpsc::Sender<()>,
-}
-
-fn stalled() -> Stalled {
-    let ((stop, stopped), (made, server)) =
-        (std::sync::mpsc::channel(), std::sync::mpsc::channel());
-    std::thread::spawn(move || {
-        let embedded = EmbeddedLoop::new().unwrap();
-        let bootstrap = ServerBootstrap::new(embedded.handle()).backlog(1);
-        made.send(
-            bootstrap.pipeline(|p| p.handler(echo(Log::default().probe()))).bind("127.0.0.1:0"),
-        )
-        .unwrap();
-        _ = stopped.recv();
-    });
-    let server = server.recv().unwrap().unwrap();
-    let backlog: Vec<_> = (0..16)
-        .map_while(|_| TcpStream::connect_timeout(&server.local_addr(), ms(200)).ok())
-        .collect();
-    assert!(backlog.len() < 16, "the backlog setting has no effect");
-    Stalled { _backlog: backlog, server, _stop: stop }
-}
-
 #[test]
 fn a_refusal_is_one_outcome_and_the_channel_is_never_active() {
     let (rig, (_port, address)) = (Rig::new(), closed_port());
@@ -62,22 +34,6 @@ fn a_refusal_is_one_outcome_and_the_channel_is_never_active() {
 }
 
 #[test]
-fn a_full_backlog_times_out_and_leaves_no_socket() {
-    in_own_process(|| {
-        let (rig, stalled) = (Rig::new(), stalled());
-        let before = open_descriptors();
-        let connecting =
-            dial(&rig, Bootstrap::new(&rig.group).timeout(ms(50)), stalled.server.local_addr());
-        assert_fails(outcome(connecting), "timed out after 50ms waiting for a connection");
-        rig.assert_idle();
-        assert_eq!(
-            (rig.log.all(), open_descriptors()),
-            (vec!["registered".into(), "inactive".into()], before)
-        );
-    });
-}
-
-#[test]
 fn a_socket_that_reaches_itself_counts_as_refused() {
     in_own_process(|| {
         let (rig, (_, address)) = (Rig::new(), closed_port());
@@ -85,27 +41,6 @@ fn a_socket_that_reaches_itself_counts_as_refused() {
             outcome(dial(&rig, Bootstrap::new(&rig.group).local_addr(address), address)),
             "Connection refused",
         );
-    });
-}
-
-#[test]
-fn later_addresses_are_tried_when_earlier_ones_fail_or_stall_and_the_losers_close() {
-    in_own_process(|| {
-        let (rig, stalled, (_port, refusing), (listener, good)) =
-            (Rig::new(), stalled(), closed_port(), listener());
-        let before = open_descriptors();
-        let channel = done(dial(
-            &rig,
-            Bootstrap::new(&rig.group),
-            vec![refusing, stalled.server.local_addr(), good],
-        ));
-        assert_eq!(done(channel.call(|_: &mut Probe, cx| Ok(cx.peer_addr()))), Some(good));
-        rig.assert_idle();
-        assert_eq!(
-            (rig.log.all(), open_descriptors()),
-            (vec!["registered".into(), "active".into()], before + 1)
-        );
-        drop(listener);
     });
 }
 
@@ -169,16 +104,90 @@ fn a_handler_connects_on_its_own_loop_and_can_write_and_close_before_that_is_don
 }
 
 #[test]
-fn closing_an_unused_channel_ends_its_connect() {
-    let (rig, stalled) = (Rig::new(), stalled());
-    let connecting = dial(&rig, Bootstrap::new(&rig.group), stalled.server.local_addr());
-    done(rig.log.channel::<Frame>(0).close());
-    assert_fails(outcome(connecting), "the channel is closed");
-}
-
-#[test]
 fn connecting_on_a_group_that_has_shut_down_fails() {
     let rig = Rig::new();
     done(rig.group.shutdown_gracefully(ms(0), PATIENCE));
     assert_fails(outcome(dial(&rig, Bootstrap::new(&rig.group), "127.0.0.1:1")), "has shut down");
+}
+
+/// Linux ignores a SYN when the backlog is full. The BSDs answer it, and reset later.
+#[cfg(target_os = "linux")]
+mod stalling {
+    use std::net::TcpStream;
+
+    use eddyline::{Server, ServerBootstrap};
+
+    use super::*;
+
+    /// A server whose loop never turns and whose backlog is full, so that it answers no SYN.
+    struct Stalled {
+        _backlog: Vec<TcpStream>,
+        server: Server,
+        _stop: std::sync::mpsc::Sender<()>,
+    }
+
+    fn stalled() -> Stalled {
+        let ((stop, stopped), (made, server)) =
+            (std::sync::mpsc::channel(), std::sync::mpsc::channel());
+        std::thread::spawn(move || {
+            let embedded = EmbeddedLoop::new().unwrap();
+            let bootstrap = ServerBootstrap::new(embedded.handle()).backlog(1);
+            made.send(
+                bootstrap.pipeline(|p| p.handler(echo(Log::default().probe()))).bind("127.0.0.1:0"),
+            )
+            .unwrap();
+            _ = stopped.recv();
+        });
+        let server = server.recv().unwrap().unwrap();
+        let backlog: Vec<_> = (0..16)
+            .map_while(|_| TcpStream::connect_timeout(&server.local_addr(), ms(200)).ok())
+            .collect();
+        assert!(backlog.len() < 16, "the backlog setting has no effect");
+        Stalled { _backlog: backlog, server, _stop: stop }
+    }
+
+    #[test]
+    fn a_full_backlog_times_out_and_leaves_no_socket() {
+        in_own_process(|| {
+            let (rig, stalled) = (Rig::new(), stalled());
+            let before = open_descriptors();
+            let connecting =
+                dial(&rig, Bootstrap::new(&rig.group).timeout(ms(50)), stalled.server.local_addr());
+            assert_fails(outcome(connecting), "timed out after 50ms waiting for a connection");
+            rig.assert_idle();
+            assert_eq!(
+                (rig.log.all(), open_descriptors()),
+                (vec!["registered".into(), "inactive".into()], before)
+            );
+        });
+    }
+
+    #[test]
+    fn later_addresses_are_tried_when_earlier_ones_fail_or_stall_and_the_losers_close() {
+        in_own_process(|| {
+            let (rig, stalled, (_port, refusing), (listener, good)) =
+                (Rig::new(), stalled(), closed_port(), listener());
+            let before = open_descriptors();
+            let channel = done(dial(
+                &rig,
+                Bootstrap::new(&rig.group),
+                vec![refusing, stalled.server.local_addr(), good],
+            ));
+            assert_eq!(done(channel.call(|_: &mut Probe, cx| Ok(cx.peer_addr()))), Some(good));
+            rig.assert_idle();
+            assert_eq!(
+                (rig.log.all(), open_descriptors()),
+                (vec!["registered".into(), "active".into()], before + 1)
+            );
+            drop(listener);
+        });
+    }
+
+    #[test]
+    fn closing_an_unused_channel_ends_its_connect() {
+        let (rig, stalled) = (Rig::new(), stalled());
+        let connecting = dial(&rig, Bootstrap::new(&rig.group), stalled.server.local_addr());
+        done(rig.log.channel::<Frame>(0).close());
+        assert_fails(outcome(connecting), "the channel is closed");
+    }
 }

@@ -99,20 +99,31 @@ fn a_close_towards_a_peer_that_never_reads_ends_at_its_deadline_once() {
 }
 
 #[test]
-fn output_stuck_in_the_kernel_counts_as_unsent() {
-    let rig = Rig::new();
-    let options = ChannelOptions::new().linger(ms(100)).send_buffer(200_000);
-    let client = connect(rig.serve_with(options, |p, probe: Probe| p.handler(probe)));
-    let channel = rig.log.channel::<Frame>(0);
-    let in_kernel =
-        || done(channel.call(|_: &mut Probe, cx| Ok(cx.bytes_written() - cx.bytes_acknowledged())));
-    while in_kernel() < 100_000 {
-        channel.write(pattern(10_000).into()).unwrap();
-        done(channel.flush());
+#[cfg(not(send_queue = "tcp_info"))] // Only root may ask.
+fn output_stuck_in_the_kernel_counts_as_unsent_however_the_peer_fails_to_take_it() {
+    use std::net::TcpStream;
+    type Misbehave = fn(TcpStream) -> Option<TcpStream>;
+    let ways: [(Misbehave, _, _); 3] = [
+        (Some, ms(100), "timed out"),
+        (|client| client.shutdown(Shutdown::Write).ok().and(Some(client)), ms(100), "timed out"),
+        (|client| client.shutdown(Shutdown::Write).err().and(None), PATIENCE, "cannot"),
+    ];
+    for (misbehave, linger, complaint) in ways {
+        let rig = Rig::new();
+        let options = ChannelOptions::new().linger(linger).send_buffer(200_000);
+        let client = connect(rig.serve_with(options, |p, probe: Probe| p.handler(probe)));
+        let channel = rig.log.channel::<Frame>(0);
+        let in_kernel = || {
+            done(channel.call(|_: &mut Probe, cx| Ok(cx.bytes_written() - cx.bytes_acknowledged())))
+        };
+        while in_kernel() < 100_000 {
+            channel.write(pattern(10_000).into()).unwrap();
+            done(channel.flush());
+        }
+        let _client = misbehave(client);
+        assert_fails(outcome(channel.close()), complaint);
+        assert!(rig.log.closed().unsent > 0);
     }
-    assert_fails(outcome(channel.close()), "timed out");
-    assert!(rig.log.closed().unsent > 0);
-    drop(client);
 }
 
 #[test]

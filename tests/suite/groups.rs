@@ -57,6 +57,11 @@ fn a_close_waits_for_the_groups_messages() {
             group.write("bye".into()).unwrap();
             peers[0].channel().close();
         });
+        test.run();
+        group.write("too late for one".into()).unwrap();
+        test.run();
+        assert_eq!((group.len(), peers[1].receive()), (2, "bye\ntoo late for one\n".into()));
+        group.write("bye".into()).unwrap();
         let closed = group.close();
         for peer in &peers {
             assert_eq!((peer.receive(), peer.output_ended()), ("bye\n".into(), true));

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::collections::HashSet;
-use std::fs::File;
 use std::io::Read;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::rc::Rc;
@@ -10,7 +9,6 @@ use std::sync::Arc;
 use std::thread;
 
 use eddyline::{ChannelOptions, EventLoopGroup, Frame, Server, ServerBootstrap};
-use nix::sys::resource::{Resource, setrlimit};
 
 use crate::support::*;
 
@@ -133,7 +131,10 @@ fn v6_only_decides_whether_ipv4_can_share_the_port() {
 }
 
 #[test]
+#[cfg(not(target_os = "macos"))] // It closes the connection that it cannot accept.
 fn at_the_descriptor_limit_it_rests_serves_and_recovers() {
+    use nix::sys::resource::{Resource, setrlimit};
+
     in_own_process(|| {
         let rig = Rig::new();
         let address = rig.serve(|p, probe| p.handler(echo(probe)));
@@ -144,7 +145,7 @@ fn at_the_descriptor_limit_it_rests_serves_and_recovers() {
         rig.event_loop().execute(move |_| _ = paused.recv()).unwrap();
         rig.assert_idle();
         let waiting: Vec<_> = (0..20).map(|_| connect(address)).collect();
-        let hoard: Vec<_> = std::iter::from_fn(|| File::open("/dev/null").ok()).collect();
+        let hoard: Vec<_> = std::iter::from_fn(|| std::fs::File::open("/dev/null").ok()).collect();
         drop(resume);
 
         assert_echoes(&established, b"during");

@@ -239,3 +239,30 @@ fn an_early_reply_gets_through_a_relay_whose_upload_has_failed() {
     drop(server);
     assert_eq!(read_exactly(client, 9), b"too large");
 }
+
+#[test]
+#[cfg(target_os = "linux")] // Its socket buffers hold a mebibyte, also after a reset.
+fn a_slow_client_gets_all_that_reached_the_relay_before_a_reset() {
+    let rig = Rig::new();
+    let (mut client, mut server) = relayed(&rig);
+    server.write_all(&pattern(MIB)).unwrap();
+    rig.assert_idle();
+    reset(server);
+    rig.assert_idle();
+    let mut received = Vec::new();
+    assert_eq!(client.read_to_end(&mut received).unwrap_err().kind(), ErrorKind::ConnectionReset);
+    assert!(received == pattern(MIB));
+}
+
+#[test]
+fn a_relay_finishes_a_transfer_in_a_shutdown_and_resets_it_at_the_timeout() {
+    let rig = Rig::new();
+    let ((finishing, mut server), (mut cut, _unfinished)) = (relayed(&rig), relayed(&rig));
+    rig.group.shutdown_gracefully(ms(0), PATIENCE);
+    rig.assert_idle();
+    server.write_all(b"second half").unwrap();
+    drop(server);
+    assert_eq!(read_to_end(finishing), b"second half");
+    done(rig.group.shutdown_gracefully(ms(0), ms(0)));
+    assert_eq!(cut.read(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionReset);
+}

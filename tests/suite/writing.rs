@@ -51,7 +51,8 @@ fn no_kind_of_write_raises_sigpipe_on_any_kind_of_thread() {
                     }
                     log.count("inactive") == 1
                 });
-                assert_fails(log.closed().to_result(), "Broken pipe");
+                let cause = if cfg!(target_os = "linux") { "Broken pipe" } else { "cannot write" };
+                assert_fails(log.closed().to_result(), cause);
             }
         }
         assert!(!SigSet::thread_get_mask().unwrap().contains(Signal::SIGPIPE));

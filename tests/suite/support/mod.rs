@@ -62,11 +62,12 @@ pub fn connect(address: SocketAddr) -> TcpStream {
 }
 
 /// A port that refuses connections, and that nobody else can take meanwhile.
-pub fn closed_port() -> (OwnedFd, SocketAddr) {
+pub fn closed_port() -> (Option<OwnedFd>, SocketAddr) {
     let fd = socket(AddressFamily::Inet, SockType::Stream, SockFlag::empty(), None).unwrap();
     bind(fd.as_raw_fd(), &SockaddrIn::new(127, 0, 0, 1, 0)).unwrap();
     let address = getsockname::<SockaddrIn>(fd.as_raw_fd()).unwrap().into();
-    (fd, address)
+    // On macOS a bound socket would make a connect hang.
+    (cfg!(not(target_os = "macos")).then_some(fd), address)
 }
 
 pub fn patient(stream: TcpStream) -> TcpStream {
