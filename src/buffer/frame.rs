@@ -46,7 +46,10 @@ impl Frame {
 
     /// Copies `bytes` into pooled memory.
     pub fn copy_from_slice(bytes: &[u8]) -> Self {
-        let mut appender = Appender::default();
+        if bytes.is_empty() {
+            return Self::default();
+        }
+        let mut appender = Appender::with_capacity(bytes.len());
         appender.extend(bytes);
         appender.filled
     }

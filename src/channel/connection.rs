@@ -144,7 +144,13 @@ impl Connection {
     }
 
     /// Delivers what has to come before any other callback.
+    #[inline(always)]
     pub(super) fn catch_up(&mut self) {
+        if self.told == Told::Active { self.apply_deferred() } else { self.introduce() }
+    }
+
+    #[inline(never)]
+    fn introduce(&mut self) {
         if self.told == Told::Nothing {
             self.told = Told::Registered;
             self.guard(Chain::register);

@@ -111,6 +111,7 @@ impl Connection {
         true
     }
 
+    #[inline(always)]
     fn flush(&mut self) -> bool {
         let flushing =
             self.state.options().flush_mode == FlushMode::Automatic && self.state.take_written();

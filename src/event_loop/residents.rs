@@ -92,6 +92,7 @@ impl LocalLoop {
 
     /// Calls `action` on the resident, unless it is gone or already running.
     /// A panic removes the resident.
+    #[inline(always)]
     pub(crate) fn visit<T>(
         &self,
         key: Key,
@@ -125,6 +126,7 @@ impl LocalLoop {
         }
     }
 
+    #[inline(always)]
     fn put_back(&self, key: Key, resident: Box<dyn Resident>) {
         let mut residents = self.0.residents.borrow_mut();
         let occupant = &mut residents[key.index()].occupant;
@@ -134,6 +136,11 @@ impl LocalLoop {
         };
         let cause = cause.take();
         drop(residents);
+        self.see_off(key, resident, cause);
+    }
+
+    #[inline(never)]
+    fn see_off(&self, key: Key, resident: Box<dyn Resident>, cause: Option<Error>) {
         self.vacate(key);
         _ = contain(|| resident.removed(self, cause));
     }

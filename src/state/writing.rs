@@ -186,6 +186,7 @@ impl ChannelState {
     }
 
     /// The change of writability that the pipeline is owed, if any. Asking takes the answer.
+    #[inline]
     pub(crate) fn take_writability_change(&mut self) -> Option<bool> {
         self.note_fullness();
         match self.writability {
