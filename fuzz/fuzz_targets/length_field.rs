@@ -1,15 +1,10 @@
-//! `LengthField` in a real pipeline, with any settings and any split of any input, against a
-//! reference that sees the whole input at once.
+//! `LengthField` with any settings and any split of any input.
 
 #![no_main]
 
-use std::cell::RefCell;
-use std::rc::Rc;
-
 use arbitrary::Arbitrary;
 use eddyline::codec::{ByteOrder, LengthField};
-use eddyline::testing::TestLoop;
-use eddyline::{Context, Error, ErrorKind, Frame, Handler, Result};
+use eddyline_fuzz::{Seen, decode, prefixed, round_trip};
 use libfuzzer_sys::fuzz_target;
 
 #[derive(Arbitrary, Debug)]
@@ -32,14 +27,6 @@ enum Width {
     Eight = 8,
 }
 
-#[derive(Debug, PartialEq)]
-enum Seen {
-    Frame(Vec<u8>),
-    TooLong(u64),
-    Impossible,
-    Truncated,
-}
-
 impl Settings {
     fn codec(&self) -> LengthField {
         let order = if self.little_endian { ByteOrder::LittleEndian } else { ByteOrder::BigEndian };
@@ -53,70 +40,36 @@ impl Settings {
         if self.discard { codec.discard_too_long() } else { codec }
     }
 
-    fn reference(&self, mut input: &[u8]) -> Vec<Seen> {
-        let (header, mut seen) = (usize::from(self.offset) + self.width as usize, Vec::new());
-        let last = loop {
-            let Some(field) = input.get(self.offset.into()..header) else {
-                break (!input.is_empty()).then_some(Seen::Truncated);
-            };
-            let digit = |value: i128, &byte: &u8| value * 256 + i128::from(byte);
-            let length = if self.little_endian {
-                field.iter().rfold(0, digit)
-            } else {
-                field.iter().fold(0, digit)
-            };
-            let Ok(body) = u64::try_from(length + i128::from(self.adjustment)) else {
-                break Some(Seen::Impossible);
-            };
-            let whole =
-                usize::try_from(body).map_or(usize::MAX, |body| body.saturating_add(header));
-            if body > self.max_len.into() {
-                seen.push(Seen::TooLong(body));
-                if !self.discard {
-                    break None;
-                }
-                input = input.get(whole..).unwrap_or_default();
-                continue;
-            }
-            let Some(frame) = input.split_off(..whole) else { break Some(Seen::Truncated) };
-            let Some(kept) = frame.get(self.strip.map_or(header, usize::from)..) else {
-                break Some(Seen::Impossible);
-            };
-            seen.push(Seen::Frame(kept.to_vec()));
+    fn header_len(&self) -> usize {
+        usize::from(self.offset) + self.width as usize
+    }
+
+    fn header(&self, input: &[u8]) -> Result<(usize, u64), Seen> {
+        let field = input.get(self.offset.into()..self.header_len()).ok_or(Seen::Truncated)?;
+        let digit = |value: i128, &byte: &u8| value * 256 + i128::from(byte);
+        let length = if self.little_endian {
+            field.iter().rfold(0, digit)
+        } else {
+            field.iter().fold(0, digit)
         };
-        seen.extend(last);
-        seen
+        let body =
+            u64::try_from(length + i128::from(self.adjustment)).map_err(|_| Seen::Malformed)?;
+        Ok((self.header_len(), body))
     }
 }
 
-struct Recorder(Rc<RefCell<Vec<Seen>>>);
-
-impl Handler for Recorder {
-    type In = Frame;
-    type Out = Frame;
-
-    fn read(&mut self, _: &mut Context<'_, Self>, frame: Frame) -> Result<()> {
-        self.0.borrow_mut().push(Seen::Frame(frame.to_vec()));
-        Ok(())
-    }
-
-    fn error(&mut self, _: &mut Context<'_, Self>, error: Error) -> Result<()> {
-        self.0.borrow_mut().push(match error.kind() {
-            ErrorKind::FrameTooLong { size: Some(size), .. } => Seen::TooLong(*size),
-            ErrorKind::Protocol(_) => Seen::Impossible,
-            ErrorKind::Truncated => Seen::Truncated,
-            _ => panic!("{error}"),
-        });
-        Ok(())
-    }
-}
-
-// libFuzzer's panic hook aborts, so a panic is found even though the loop would contain it.
 fuzz_target!(|case: (Settings, Vec<&[u8]>)| {
-    let ((settings, reads), seen) = (case, Rc::default());
-    let peer =
-        TestLoop::new().open(|p| p.codec(settings.codec()).handler(Recorder(Rc::clone(&seen))));
-    reads.iter().for_each(|bytes| peer.send(bytes));
-    peer.end_input();
-    assert_eq!(*seen.borrow(), settings.reference(&reads.concat()));
+    let (settings, reads) = case;
+    let (max_len, strip) = (usize::from(settings.max_len), settings.strip.map(usize::from));
+    let expected =
+        prefixed(&reads.concat(), |input| settings.header(input), strip, max_len, settings.discard);
+    assert_eq!(decode(&settings.codec(), settings.header_len() + max_len, &reads), expected);
+
+    let symmetric = Settings { offset: 0, strip: None, ..settings };
+    for refused in round_trip(&symmetric.codec(), &reads) {
+        let length = refused.len() as i128 - i128::from(symmetric.adjustment);
+        assert!(
+            refused.len() > max_len || !(0..1 << (8 * symmetric.width as u32)).contains(&length)
+        );
+    }
 });
