@@ -8,8 +8,8 @@
 use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};
 use std::cell::Cell;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicUsize, fence};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use bytes::Bytes;
 
@@ -151,10 +151,9 @@ impl Drop for Block {
 unsafe fn release(header: NonNull<Header>, count: usize) {
     // SAFETY: the caller's references keep the header alive up to the subtraction.
     let references = unsafe { &(*header.as_ptr()).references };
-    // The only owner can skip the subtraction, since nobody else can add to the count. Release
-    // pairs with the fence, so that every use of the bytes comes before their reuse.
-    if references.load(Relaxed) == count || references.fetch_sub(count, Release) == count {
-        fence(Acquire);
+    // The only owner can skip the subtraction, since nobody else can add to the count. Either
+    // Acquire pairs with the others' Release, so that every use of the bytes precedes their reuse.
+    if references.load(Acquire) == count || references.fetch_sub(count, AcqRel) == count {
         let mut allocation = Allocation(header);
         allocation.header().adopted = None;
         pool::give(allocation.header().capacity, allocation);
