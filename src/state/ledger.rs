@@ -25,7 +25,7 @@ impl Ledger {
     pub(crate) fn reserve(&self, weight: usize, cap: usize) -> Result<()> {
         let add = |queued| self.fits(queued, weight, cap).then(|| queued + weight);
         // Acquire pairs with `release`: a weight that has left `queued` is seen in `buffered`.
-        match self.queued.fetch_update(Acquire, Acquire, add) {
+        match self.queued.fetch_update(Relaxed, Acquire, add) {
             Ok(_) => Ok(()),
             Err(CLOSED..) => Err(ErrorKind::Closed.into()),
             Err(_) => Err(over_cap(cap).into()),
@@ -91,6 +91,19 @@ mod models {
             ledger.publish(60, true);
             ledger.release(60);
             assert!(!writer.join().unwrap());
+        });
+    }
+
+    #[test]
+    fn a_channel_stays_unwritable_while_a_write_moves_from_the_queue_to_the_buffer() {
+        model(|| {
+            let ledger = Arc::new(Ledger::default());
+            ledger.reserve(60, 100).unwrap();
+            let asker = Arc::clone(&ledger);
+            let asker = thread::spawn(move || asker.is_writable(50));
+            ledger.publish(60, false);
+            ledger.release(60);
+            assert!(!asker.join().unwrap());
         });
     }
 
