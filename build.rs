@@ -32,33 +32,37 @@ fn capabilities(system: &str) -> Option<&'static str> {
     Some(match system {
         "linux" => {
             "epoll accept4 inherited_options dual_stack raw_syscalls sendfile=linux \
-             sigpipe=thread_mask send_queue=siocoutq keep_alive_idle=keepidle balanced_port=reuseport"
+             sigpipe=thread_mask send_queue=siocoutq keep_alive_idle=keepidle \
+             balanced_port=reuseport"
         }
         "macos" => {
             "kqueue evfilt_user fine_kqueue_timers dual_stack sendfile=apple \
-             sigpipe=socket_option send_queue=so_nwrite keep_alive_idle=keepalive balanced_port=none"
+             sigpipe=socket_option send_queue=so_nwrite keep_alive_idle=keepalive \
+             balanced_port=none"
         }
         "freebsd" => {
             "kqueue evfilt_user fine_kqueue_timers accept4 dual_stack sendfile=freebsd \
-             sigpipe=socket_option send_queue=fionwrite keep_alive_idle=keepidle balanced_port=reuseport_lb"
+             sigpipe=socket_option send_queue=fionwrite keep_alive_idle=keepidle \
+             balanced_port=reuseport_lb"
         }
         "netbsd" => {
-            "kqueue accept4 dual_stack sendfile=none \
-             sigpipe=socket_option send_queue=fionwrite keep_alive_idle=keepidle balanced_port=none"
+            "kqueue accept4 dual_stack sendfile=none sigpipe=socket_option send_queue=fionwrite \
+             keep_alive_idle=keepidle balanced_port=none"
         }
         "openbsd" => {
-            "kqueue accept4 sendfile=none \
-             sigpipe=flag send_queue=tcp_info keep_alive_idle=none balanced_port=none"
+            "kqueue accept4 sendfile=none sigpipe=flag send_queue=tcp_info keep_alive_idle=none \
+             balanced_port=none"
         }
         // Linux with `--cfg kqueue_model="..."`, for this repository's tests. Between them, the two
         // take every fallback that Linux can run.
         "linux rich" => {
             "kqueue modelled evfilt_user fine_kqueue_timers accept4 dual_stack sendfile=linux \
-             sigpipe=thread_mask send_queue=siocoutq keep_alive_idle=keepidle balanced_port=reuseport"
+             sigpipe=thread_mask send_queue=siocoutq keep_alive_idle=keepidle \
+             balanced_port=reuseport"
         }
         "linux spare" => {
-            "kqueue modelled sendfile=none \
-             sigpipe=flag send_queue=siocoutq keep_alive_idle=none balanced_port=none"
+            "kqueue modelled sendfile=none sigpipe=flag send_queue=siocoutq \
+             keep_alive_idle=none balanced_port=none"
         }
         _ => return None,
     })

@@ -1,5 +1,6 @@
 //! `embedded ADDR`: an echo server that lives inside a plain `poll` loop, on the main thread.
-//! That loop also watches standard input: each line prints the bytes echoed so far, and `quit` stops.
+//! That loop also watches standard input: each line prints the bytes echoed so far, and `quit`
+//! stops.
 
 use std::cell::Cell;
 use std::io::{self, BufRead};

@@ -1,6 +1,6 @@
 //! `rpc_client ADDR`: sends each line of standard input to a `hello_server`, many at a time, and
-//! prints the answers in order. If the server fails or falls silent, it reconnects with back-off and
-//! sends the unanswered lines again.
+//! prints the answers in order. If the server fails or falls silent, it reconnects with back-off
+//! and sends the unanswered lines again.
 
 use std::collections::VecDeque;
 use std::io::{self, Write};

@@ -27,7 +27,8 @@ pub(crate) fn listen(
     let fd = new_socket(address, inherited)?;
     options::configure_listener(&fd, address, options)?;
     socket::bind(fd.as_raw_fd(), &SockaddrStorage::from(address))?;
-    // The kernel lowers this to its own maximum. nix would refuse more than the header's, often 128.
+    // The kernel lowers this to its own maximum. nix would refuse more than the header's, often
+    // 128.
     let backlog = options.backlog.and_then(|len| len.try_into().ok()).unwrap_or(c_int::MAX);
     // SAFETY: the call takes no pointers.
     Errno::result(unsafe { libc::listen(fd.as_raw_fd(), backlog) })?;

@@ -1,4 +1,5 @@
-//! Runs a codec in a real pipeline, for comparing it with a reference that sees all its input at once.
+//! Runs a codec in a real pipeline, for comparing it with a reference that sees all its input at
+//! once.
 //!
 //! libFuzzer's panic hook aborts, so a panic is found even though the loop would contain it.
 
@@ -31,7 +32,8 @@ pub fn decode(codec: &impl Codec, most_held: usize, reads: &[&[u8]]) -> Vec<Seen
     seen.take()
 }
 
-/// Checks that the frames which the encoder accepts decode to themselves, and returns those it refused.
+/// Checks that the frames which the encoder accepts decode to themselves, and returns those it
+/// refused.
 pub fn round_trip<'a>(codec: &impl Codec, frames: &[&'a [u8]]) -> Vec<&'a [u8]> {
     let (test, errors) = (TestLoop::new(), Rc::<RefCell<Vec<Seen>>>::default());
     let peer = test.open(|p| p.codec(codec.clone()).handler(Recorder(Rc::clone(&errors))));
@@ -45,7 +47,8 @@ pub fn round_trip<'a>(codec: &impl Codec, frames: &[&'a [u8]]) -> Vec<&'a [u8]> 
     refused
 }
 
-/// The reference for frames that end in `delimiter`. `trim` takes off what else belongs to the ending.
+/// The reference for frames that end in `delimiter`. `trim` takes off what else belongs to the
+/// ending.
 pub fn split(
     mut input: &[u8],
     delimiter: &[u8],

@@ -17,6 +17,7 @@ use crate::state::ChannelOptions;
 use crate::sys::{self, Interest, errno, socket};
 use crate::transport::{Tcp, Transport};
 
+const TARGET: &str = "eddyline::server";
 const ACCEPTS_PER_TURN: usize = 64;
 /// Out of descriptors, the listener stays readable and every accept fails, so it has to rest.
 const SHORTEST_REST: Duration = Duration::from_millis(10);
@@ -111,7 +112,8 @@ impl Listener {
         let mut incoming =
             Incoming { transport, options: Arc::clone(&service.options), permit: None };
         if let Err(why) = self.vet(&mut incoming) {
-            tracing::debug!(target: "eddyline::server", peer = %incoming.peer_addr(), why, "refused a connection");
+            let peer = incoming.peer_addr();
+            tracing::debug!(target: TARGET, %peer, why, "refused a connection");
             return incoming.transport.reset_on_drop();
         }
         let (worker, service) = (self.binding.workers.next(), Arc::clone(service));
@@ -142,7 +144,7 @@ impl Listener {
 
     fn rest(&mut self, local: &LocalLoop, error: &std::io::Error) {
         let (key, rest) = (self.key, self.next_rest);
-        tracing::warn!(target: "eddyline::server", %error, ?rest, "cannot accept; trying again later");
+        tracing::warn!(target: TARGET, %error, ?rest, "cannot accept; trying again later");
         self.next_rest = (rest * 2).min(LONGEST_REST);
         // Leaving the poll set fails only for a descriptor that is not in it.
         _ = local.set_watched(key, Interest::NONE);
@@ -159,7 +161,8 @@ fn listen(local: &LocalLoop, key: Key) -> Result<()> {
 
 fn report(outcome: Result<()>) {
     if let Err(error) = outcome {
-        tracing::warn!(target: "eddyline::server", error = ?error.to_string(), "dropped an accepted connection");
+        let error = error.to_string();
+        tracing::warn!(target: TARGET, ?error, "dropped an accepted connection");
     }
 }
 

@@ -15,6 +15,7 @@ use crate::slab::Key;
 use crate::state::{ChannelId, ChannelState, Hold, Output};
 use crate::sync::lock;
 
+const TARGET: &str = "eddyline::channel";
 /// The most that may wait for one loop to take it.
 const MAX_QUEUED: usize = 32 * 1024 * 1024;
 const HIGH_WATERMARK: usize = 1024 * 1024;
@@ -238,7 +239,7 @@ impl<M: Message + Clone> ChannelGroup<M> {
             // Past its cap this aborts the member, which is all that there is to do about it.
             _ = member.state.end_write();
         } else {
-            tracing::warn!(target: "eddyline::channel", channel = %id, "left a group whose messages its pipeline does not take");
+            tracing::warn!(target: TARGET, channel = %id, "left a group: its pipeline has changed");
             self.remove(id);
         }
         member.touch();
@@ -253,7 +254,8 @@ fn encode_all<M: Message, C: Encoder<Item: From<M>>>(mut codec: C, messages: Vec
     let mut buffer = ChannelOutboundBuffer::expecting(messages.iter().map(weight).sum());
     for message in messages {
         if let Err(error) = buffer.encode(|sink| codec.encode(message.into(), sink)) {
-            tracing::warn!(target: "eddyline::channel", error = ?error.to_string(), "a group cannot encode a message");
+            let error = error.to_string();
+            tracing::warn!(target: TARGET, ?error, "a group cannot encode a message");
         }
     }
     buffer.into_payload()

@@ -46,20 +46,16 @@ impl<M: Message> Channel<M> {
     /// [its cap](crate::ChannelOptions::max_pending), or has been edited to take another type.
     pub fn write(&self, message: M) -> Result<(), WriteError<M>> {
         if self.shared.type_version() != self.type_version {
-            return Err(WriteError {
-                message,
-                error: Error::invalid("the channel's pipeline takes another type now"),
-            });
+            let error = Error::invalid("the channel's pipeline takes another type now");
+            return Err(WriteError { message, error });
         }
         let (weight, cap) = (weight(&message), self.shared.options.max_pending);
         let mut message = Some(message);
         if self.shared.ledger.admits_at_once(weight, cap) {
             self.try_directly(|channel| {
-                let message = message.take_if(|_| channel.has_caught_up())?;
-                Some(
-                    channel
-                        .write_accepted(weight, |pipeline, state| pipeline.write(state, message)),
-                )
+                if let Some(message) = message.take_if(|_| channel.has_caught_up()) {
+                    channel.write_accepted(weight, |chain, state| chain.write(state, message));
+                }
             });
         }
         message.map_or(Ok(()), |message| self.queue_write(message, weight))
@@ -190,7 +186,8 @@ impl<M> Channel<M> {
     /// Runs `callback` on the channel's handler, which has to be an `H`.
     ///
     /// The result, an error included, goes to the caller and not to the pipeline. The completion
-    /// fails if the channel has closed, or has more calls waiting than its cap allows at 96 bytes each.
+    /// fails if the channel has closed, or has more calls waiting than its cap allows at 96 bytes
+    /// each.
     pub fn call<H: Handler, T: Send + 'static>(
         &self,
         callback: impl FnOnce(&mut H, &mut Context<'_, H>) -> Result<T> + Send + 'static,

@@ -11,7 +11,7 @@ use crate::error::Error;
 /// A message that can be written through a [`Channel`](crate::Channel) or a
 /// [`ChannelGroup`](crate::ChannelGroup), and so may wait in a queue before it is encoded.
 #[diagnostic::on_unimplemented(
-    note = "to write `{Self}` through a handle, implement `Message` and say roughly how many bytes it holds"
+    note = "to write `{Self}` through a handle, implement `Message`, which gives its rough size"
 )]
 pub trait Message: Send + 'static {
     /// Roughly the bytes that it holds. They count against the channel's limits while it waits.

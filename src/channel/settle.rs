@@ -1,4 +1,5 @@
-//! The end of a channel's turn: it flushes, and delivers the consequences of what its callbacks did.
+//! The end of a channel's turn: it flushes, and delivers the consequences of what its callbacks
+//! did.
 
 use super::{Channel, Connection};
 use crate::error::Error;

@@ -78,7 +78,8 @@ impl LengthField {
         self
     }
 
-    /// How many bytes the decoder drops from the front of each frame. Default: the offset and the field.
+    /// How many bytes the decoder drops from the front of each frame. Default: the offset and the
+    /// field.
     pub const fn strip(mut self, bytes: u16) -> Self {
         self.strip = Some(bytes);
         self

@@ -60,7 +60,8 @@ impl Default for LoopBuilder {
 }
 
 impl LoopBuilder {
-    /// The number of loops, from 1 to 4,096. Default: `EDDYLINE_THREADS`, or else one for each core.
+    /// The number of loops, from 1 to 4,096. Default: `EDDYLINE_THREADS`, or else one for each
+    /// core.
     pub fn loops(mut self, count: usize) -> Self {
         self.loops = Some(count);
         self

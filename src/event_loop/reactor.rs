@@ -14,6 +14,7 @@ use crate::queue::{Batch, Queue};
 use crate::slab::Key;
 use crate::sys::{Event, Poller, Wait, Wakeup};
 
+const TARGET: &str = "eddyline::event_loop";
 const TIMERS_PER_TURN: usize = 1024;
 /// Also the fewest tasks that a turn runs, if that many wait.
 const TASKS_PER_CLOCK_READ: usize = 64;
@@ -195,7 +196,7 @@ impl Reactor {
         self.spins = if woke_for_nothing { self.spins.saturating_add(1) } else { 0 };
         if self.spin_threshold.is_some_and(|threshold| self.spins >= threshold) {
             let (spins, outcome) = (mem::take(&mut self.spins), self.local.rebuild_poller());
-            tracing::warn!(target: "eddyline::event_loop", spins, ?outcome, "rebuilding a poller that spins");
+            tracing::warn!(target: TARGET, spins, ?outcome, "rebuilding a poller that spins");
         }
     }
 
@@ -228,7 +229,7 @@ impl Reactor {
         self.local.cancel_all_timers();
         _ = contain(|| drop((self.local.0.shutdown.take(), self.local.0.values.take())));
         if let Err(error) = &outcome {
-            tracing::error!(target: "eddyline::event_loop", ?error, "an event loop has failed");
+            tracing::error!(target: TARGET, ?error, "an event loop has failed");
         }
         handle.0.lifecycle.terminate(outcome);
     }

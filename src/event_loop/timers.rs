@@ -55,7 +55,8 @@ impl LocalLoop {
     }
 
     /// Runs `task` at `first`, `first + period`, `first + 2 * period` and so on, until it breaks,
-    /// panics or is cancelled. A late run is made once, and ticks that pass before it ends are skipped.
+    /// panics or is cancelled. A late run is made once, and ticks that pass before it ends are
+    /// skipped.
     pub fn schedule_at_fixed_rate(
         &self,
         first: Duration,

@@ -34,7 +34,8 @@ pub struct Pipeline<M, R = Frame, W = Payload> {
     writes: PhantomData<fn(M)>,
 }
 
-/// The stages of a [`PipelineBuilder`], by the types at their open end. Only this crate implements it.
+/// The stages of a [`PipelineBuilder`], by the types at their open end. Only this crate implements
+/// it.
 pub trait Layers<R = Frame, W = Payload> {
     /// What the next stage or the handler will read.
     type In: 'static;
@@ -128,7 +129,8 @@ impl<R, W, L: Layers<R, W>> PipelineBuilder<L, R, W> {
         self.stack(stage)
     }
 
-    /// Adds a stage that leaves the types as they are, if there is one: logging by configuration, say.
+    /// Adds a stage that leaves the types as they are, if there is one: logging by configuration,
+    /// say.
     pub fn optional_stage<S>(
         self,
         stage: Option<S>,

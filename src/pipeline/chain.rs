@@ -48,7 +48,8 @@ impl Chain {
         result
     }
 
-    /// Writes `payload` as if the codec `C` had encoded it. `None` means that there is no such codec.
+    /// Writes `payload` as if the codec `C` had encoded it. `None` means that there is no such
+    /// codec.
     pub(crate) fn write_encoded<C: 'static>(
         &mut self,
         state: &mut ChannelState,

@@ -11,7 +11,8 @@ use crate::event_loop::TimerId;
 use crate::promise::{Completion, Promise};
 use crate::state::{ChannelState, LinkId};
 
-/// A [`Handler`]'s way to its channel. It derefs to [`ChannelState`] for closing, pausing and edits.
+/// A [`Handler`]'s way to its channel. It derefs to [`ChannelState`] for closing, pausing and
+/// edits.
 pub struct Context<'a, H: Handler> {
     state: &'a mut ChannelState,
     below: &'a mut dyn Outbound<H::Out>,

@@ -51,7 +51,8 @@ pub trait Handler: Sized + 'static {
     /// A stage or a handle has sent an event, such as [`Idle`](crate::stage::Idle).
     /// The default logs it.
     fn user_event(&mut self, cx: &mut Context<'_, Self>, event: Box<dyn Any>) -> Result<()> {
-        tracing::debug!(target: "eddyline::pipeline", channel = %cx.id(), "nothing handled a user event");
+        let channel = cx.id();
+        tracing::debug!(target: "eddyline::pipeline", %channel, "nothing handled a user event");
         Ok(())
     }
 

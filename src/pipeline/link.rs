@@ -74,7 +74,8 @@ pub struct Unread {
 pub enum Letter<'a> {
     /// An `Option<Handler::Out>` to write from the top.
     Write(&'a mut dyn Any, &'a mut Option<Result<()>>),
-    /// An `Option<Payload>` to write from the stage of the given type, which has encoded it already.
+    /// An `Option<Payload>` to write from the stage of the given type, which has encoded it
+    /// already.
     WriteEncoded(TypeId, &'a mut dyn Any, &'a mut Option<Result<()>>),
     Pass(Operation, &'a mut Result<()>),
     /// A closure for the given link, or for the handler, whichever that is.

@@ -92,6 +92,7 @@ pub trait Stage: Sized + 'static {
         Ok(())
     }
 
-    /// The last call: the channel has closed. Every stage and the handler get it, from the bottom up.
+    /// The last call: the channel has closed. Every stage and the handler get it, from the bottom
+    /// up.
     fn inactive(&mut self, cx: &mut impl WriteContext<Self>, closed: &Closed) {}
 }

@@ -57,7 +57,8 @@ pub trait WriteContext<S: Stage>: DerefMut<Target = ChannelState> + Wired<S::Wri
         result
     }
 
-    /// Calls `callback` with this stage after `delay`, unless it has left or the channel has closed.
+    /// Calls `callback` with this stage after `delay`, unless it has left or the channel has
+    /// closed.
     fn schedule(
         &mut self,
         delay: Duration,

@@ -31,7 +31,8 @@ pub enum Idle {
 /// # use std::time::Duration;
 /// # use eddyline::{Layers, PipelineBuilder, Frame, Payload, stage::Timeouts};
 /// # fn build(p: PipelineBuilder) -> PipelineBuilder<impl Layers<In = Frame, Out = Payload>> {
-/// p.stage(Timeouts::new().write_idle(Duration::from_secs(10)).read_timeout(Duration::from_secs(30)))
+/// let heartbeat = Duration::from_secs(10);
+/// p.stage(Timeouts::new().write_idle(heartbeat).read_timeout(3 * heartbeat))
 /// # }
 /// ```
 #[derive(Debug)]
@@ -89,7 +90,8 @@ impl<R: 'static, W: 'static> Timeouts<R, W> {
         self.with(Kind::Idle(Idle::All), period)
     }
 
-    /// Raises [`ErrorKind::TimedOut`] and closes the channel when nothing has been read for `timeout`.
+    /// Raises [`ErrorKind::TimedOut`] and closes the channel when nothing has been read for
+    /// `timeout`.
     pub fn read_timeout(self, timeout: Duration) -> Self {
         self.with(Kind::ReadTimeout, timeout)
     }

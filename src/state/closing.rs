@@ -1,7 +1,11 @@
 //! How each direction of a channel ends, and the record of why.
 
+use tracing::{debug, warn};
+
 use super::{ChannelState, Hold};
 use crate::error::{Error, ErrorKind, Fault, Result};
+
+const TARGET: &str = "eddyline::channel";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Input {
@@ -132,21 +136,28 @@ impl ChannelState {
 
     /// Keeps and logs the first error.
     fn record(&mut self, error: Error) {
-        let (channel, peer) = (self.id(), self.peer_addr());
-        match (error.kind(), error.fault()) {
-            // Only the echo of a close that is under way.
-            (ErrorKind::Closed, _) if !self.is_open() => return,
-            _ if self.rare().error.is_some() => {}
-            (ErrorKind::Panicked(_), _) => {}
-            (ErrorKind::Io { .. }, Fault::Peer) => {
-                tracing::debug!(target: "eddyline::channel", %channel, ?peer, error = ?error.to_string(), "connection lost");
-            }
-            _ => {
-                tracing::warn!(target: "eddyline::channel", %channel, ?peer, error = ?error.to_string(), "closing after an error");
-            }
+        // Only the echo of a close that is under way.
+        if matches!(error.kind(), ErrorKind::Closed) && !self.is_open() {
+            return;
+        }
+        if self.rare().error.is_none() {
+            self.log(&error);
         }
         self.reason.get_or_insert(CloseReason::Failed);
         self.rare().error.get_or_insert(error);
+    }
+
+    fn log(&self, error: &Error) {
+        // As a quoted string, so that what a peer has put into it cannot forge a line of the log.
+        let (channel, peer, text) = (self.id(), self.peer_addr(), error.to_string());
+        match (error.kind(), error.fault()) {
+            // Logged where it was caught.
+            (ErrorKind::Panicked(_), _) => {}
+            (ErrorKind::Io { .. }, Fault::Peer) => {
+                debug!(target: TARGET, %channel, ?peer, error = ?text, "connection lost");
+            }
+            _ => warn!(target: TARGET, %channel, ?peer, error = ?text, "closing after an error"),
+        }
     }
 
     pub(crate) fn abort_with(&mut self, error: Error) {
@@ -154,8 +165,8 @@ impl ChannelState {
         self.abort();
     }
 
-    /// Gives up the output after a failed system call. If the peer has reset the connection, what it
-    /// sent before that is still read: an early error reply, often.
+    /// Gives up the output after a failed system call. If the peer has reset the connection, what
+    /// it sent before that is still read: an early error reply, often.
     pub(super) fn fail_output(&mut self, error: Error) {
         if error.fault() != Fault::Peer {
             return self.abort_with(error);
@@ -255,7 +266,7 @@ impl ChannelState {
             self.transport.iter_mut().for_each(|transport| transport.reset_on_drop());
         }
         if unsent > 0 {
-            tracing::warn!(target: "eddyline::channel", channel = %self.id(), unsent, "output was lost");
+            warn!(target: TARGET, channel = %self.id(), unsent, "output was lost");
         }
         let error = self.rare.as_ref().and_then(|rare| rare.error.clone());
         Closed { reason: self.reason.unwrap_or(CloseReason::Requested), error, unsent }

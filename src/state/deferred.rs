@@ -56,7 +56,8 @@ impl ChannelState {
         self.local.cancel_timer(timer)
     }
 
-    /// Moves one of this channel's timers to `delay` from now. Returns false if it was over already.
+    /// Moves one of this channel's timers to `delay` from now. Returns false if it was over
+    /// already.
     pub fn reset_timer(&mut self, timer: TimerId, delay: Duration) -> bool {
         self.local.reset_timer(timer, delay)
     }

@@ -86,8 +86,8 @@ impl ChannelOptions {
         self
     }
 
-    /// Turns TCP keep-alive on: after `idle` without traffic, a probe every `interval`, and an error
-    /// when `probes` of them go unanswered. Times are in whole seconds, from 1 to 32,767, and
+    /// Turns TCP keep-alive on: after `idle` without traffic, a probe every `interval`, and an
+    /// error when `probes` of them go unanswered. Times are in whole seconds, from 1 to 32,767, and
     /// probes from 1 to 127. OpenBSD has only system-wide times. Default: off.
     pub fn keep_alive(mut self, idle: Duration, interval: Duration, probes: u32) -> Self {
         self.socket.keep_alive = Some(KeepAlive { idle, interval, probes });
@@ -185,7 +185,8 @@ impl ChannelOptions {
         let (low, high, cap) = (self.low_watermark, self.high_watermark, self.max_pending);
         if low > high || high > cap {
             return Err(Error::invalid(format!(
-                "the low watermark ({low}), the high watermark ({high}) and max_pending ({cap}) must rise in that order"
+                "the low watermark ({low}), the high watermark ({high}) and max_pending ({cap}) \
+                 must rise in that order"
             )));
         }
         if self.read_budget == 0 || self.write_budget == 0 || self.max_owed_replies == 0 {

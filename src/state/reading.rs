@@ -33,8 +33,8 @@ impl Holds {
 }
 
 impl ChannelState {
-    /// Stops messages from reaching the handler, from the next one on, and stops reading the socket.
-    /// A paused channel does not notice that its peer has gone until it resumes or writes.
+    /// Stops messages from reaching the handler, from the next one on, and stops reading the
+    /// socket. A paused channel does not notice that its peer has gone until it resumes or writes.
     pub fn pause_reading(&mut self) {
         self.hold(Hold::User);
     }
@@ -58,7 +58,8 @@ impl ChannelState {
         self.input == Input::Open && self.is_connected() && !self.is_held() && !pushed_back
     }
 
-    /// Changes [`ChannelOptions::back_pressure`](crate::ChannelOptions::back_pressure) for this channel.
+    /// Changes [`ChannelOptions::back_pressure`](crate::ChannelOptions::back_pressure) for this
+    /// channel.
     pub fn set_back_pressure(&mut self, enabled: bool) {
         self.lift_back_pressure();
         self.back_pressure = enabled;

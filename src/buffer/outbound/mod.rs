@@ -292,7 +292,8 @@ impl ChannelOutboundBuffer {
         }
     }
 
-    /// Takes back what was queued after `position`, a value that `written` had since the last flush.
+    /// Takes back what was queued after `position`, a value that `written` had since the last
+    /// flush.
     #[cold]
     pub(super) fn truncate(&mut self, position: u64) {
         self.tail.truncate(position.saturating_sub(self.tail_start) as usize);
