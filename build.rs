@@ -46,7 +46,7 @@ fn capabilities(system: &str) -> Option<&'static str> {
              balanced_port=reuseport_lb"
         }
         "netbsd" => {
-            "kqueue accept4 dual_stack sendfile=none sigpipe=socket_option send_queue=fionwrite \
+            "kqueue accept4 dual_stack sendfile=none sigpipe=flag send_queue=fionwrite \
              keep_alive_idle=keepidle balanced_port=none"
         }
         "openbsd" => {
