@@ -12,13 +12,13 @@ use crate::sync::lock;
 /// A thread with nothing to do for this long exits, so an unused pool costs nothing.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
-type Job = Box<dyn FnOnce() + Send>;
+pub(crate) type Job = Box<dyn FnOnce() + Send>;
 
 #[derive(Clone)]
 pub(crate) enum BlockingPool {
     Threads(Arc<Threads>),
-    /// Runs each job in the call, which keeps tests on a virtual clock deterministic.
-    Inline,
+    /// Leaves each job to a test on a virtual clock, which threads would make unrepeatable.
+    Simulated(Arc<dyn Fn(Job) + Send + Sync>),
 }
 
 pub(crate) struct Threads {
@@ -47,10 +47,10 @@ impl BlockingPool {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<Completion<T>> {
         let (promise, completion) = Promise::new();
-        let job = move || promise.complete(contain(work));
+        let job = Box::new(move || promise.complete(contain(work)));
         match self {
-            Self::Threads(threads) => threads.queue(Box::new(job))?,
-            Self::Inline => job(),
+            Self::Threads(threads) => threads.queue(job)?,
+            Self::Simulated(schedule) => schedule(job),
         }
         Ok(completion)
     }

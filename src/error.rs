@@ -1,6 +1,7 @@
 //! What can go wrong, and whose fault it is.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::error::Error as StdError;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -207,10 +208,21 @@ pub(crate) fn contain<T>(callback: impl FnOnce() -> T) -> Result<T> {
     catch_unwind(AssertUnwindSafe(callback)).map_err(report_panic)
 }
 
+thread_local! {
+    static FIRST_PANIC: Cell<Option<Error>> = const { Cell::new(None) };
+}
+
+/// The first panic that this thread has contained since the last call. It fails a simulation.
+pub(crate) fn take_contained_panic() -> Option<Error> {
+    FIRST_PANIC.take()
+}
+
 #[cold]
 fn report_panic(payload: Box<dyn Any + Send>) -> Error {
     let message = payload.downcast_ref::<String>().map(String::as_str);
     let message = message.or(payload.downcast_ref().copied()).unwrap_or("(no message)");
     tracing::error!(target: "eddyline::panic", panic = ?message, "a callback panicked");
-    ErrorKind::Panicked(message.to_owned()).into()
+    let error = Error::from(ErrorKind::Panicked(message.to_owned()));
+    _ = FIRST_PANIC.try_with(|first| first.set(first.take().or(Some(error.clone()))));
+    error
 }

@@ -17,7 +17,6 @@
 mod sys;
 
 mod error;
-#[cfg(test)]
 mod random;
 mod sync;
 

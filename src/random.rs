@@ -1,20 +1,16 @@
-//! Seeded randomness for property tests.
+//! Seeded randomness, for the simulator and for property tests.
 
 /// A SplitMix64 generator.
-pub struct Random {
-    seed: u64,
-    state: u64,
-}
-
-/// Runs `property` once for each seed. A failure prints its seed.
-pub fn for_each_seed(seeds: u64, mut property: impl FnMut(&mut Random)) {
-    (0..seeds).for_each(|seed| property(&mut Random { seed, state: seed }));
-}
+pub struct Random(u64);
 
 impl Random {
+    pub fn new(seed: u64) -> Self {
+        Self(seed)
+    }
+
     pub fn bits(&mut self) -> u64 {
-        self.state = self.state.wrapping_add(0x9E37_79B9_7F4A_7C15);
-        let mixed = (self.state ^ self.state >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+        self.0 = self.0.wrapping_add(0x9E37_79B9_7F4A_7C15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
         let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
         mixed ^ mixed >> 31
     }
@@ -33,15 +29,17 @@ impl Random {
         &choices[self.below(choices.len())]
     }
 
+    #[cfg(test)]
     pub fn bytes(&mut self, len: usize) -> Vec<u8> {
         std::iter::repeat_with(|| self.bits().to_le_bytes()).flatten().take(len).collect()
     }
 }
 
-impl Drop for Random {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("failed with seed {}", self.seed);
-        }
+/// Runs `property` once for each seed. A failure names its seed.
+#[cfg(test)]
+pub fn for_each_seed(seeds: u64, mut property: impl FnMut(&mut Random)) {
+    for seed in 0..seeds {
+        let run = std::panic::AssertUnwindSafe(|| property(&mut Random::new(seed)));
+        assert!(std::panic::catch_unwind(run).is_ok(), "failed with seed {seed}");
     }
 }

@@ -3,11 +3,11 @@
 
 use std::io;
 
-use nix::errno::Errno;
+pub(crate) use nix::errno::Errno;
 
 /// Makes a non-blocking call. `None` means that it would have blocked.
 #[inline(always)]
-pub(super) fn nonblocking<T>(mut call: impl FnMut() -> nix::Result<T>) -> io::Result<Option<T>> {
+pub(crate) fn nonblocking<T>(mut call: impl FnMut() -> nix::Result<T>) -> io::Result<Option<T>> {
     loop {
         match call() {
             Ok(value) => return Ok(Some(value)),
@@ -20,7 +20,7 @@ pub(super) fn nonblocking<T>(mut call: impl FnMut() -> nix::Result<T>) -> io::Re
 
 /// Like [`nonblocking`], for a call that writes to a socket.
 #[inline(always)]
-pub(super) fn sending(mut call: impl FnMut() -> nix::Result<usize>) -> io::Result<Option<usize>> {
+pub(crate) fn sending(mut call: impl FnMut() -> nix::Result<usize>) -> io::Result<Option<usize>> {
     nonblocking(|| {
         call().map_err(|errno| match errno {
             // macOS, when the peer closes during the call. With some VPNs a retry never succeeds.

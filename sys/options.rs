@@ -56,7 +56,7 @@ pub(super) fn configure_listener(
     address: SocketAddr,
     options: &ListenOptions,
 ) -> io::Result<()> {
-    set_int(fd, libc::SOL_SOCKET, libc::SO_REUSEADDR, options.reuse_address)?;
+    reuse_address(fd, options.reuse_address)?;
     if options.reuse_port {
         set_int(fd, libc::SOL_SOCKET, REUSE_PORT, true)?;
     }
@@ -64,6 +64,10 @@ pub(super) fn configure_listener(
         set_int(fd, libc::IPPROTO_IPV6, libc::IPV6_V6ONLY, options.v6_only || !cfg!(dual_stack))?;
     }
     Ok(())
+}
+
+pub(super) fn reuse_address(fd: &impl AsFd, enabled: bool) -> io::Result<()> {
+    set_int(fd, libc::SOL_SOCKET, libc::SO_REUSEADDR, enabled)
 }
 
 pub(crate) fn configure(fd: &impl AsFd, options: &StreamOptions) -> io::Result<()> {

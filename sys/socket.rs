@@ -7,9 +7,7 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use libc::c_int;
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
-use nix::sys::socket::{
-    self, AddressFamily, SockFlag, SockType, SockaddrLike, SockaddrStorage, setsockopt, sockopt,
-};
+use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, SockaddrLike, SockaddrStorage};
 
 use super::errno::nonblocking;
 use super::options::{self, ListenOptions, StreamOptions};
@@ -71,7 +69,7 @@ pub(crate) fn connect(
 ) -> io::Result<TcpStream> {
     let fd = new_socket(remote, options)?;
     if let Some(local) = local {
-        setsockopt(&fd, sockopt::ReuseAddr, &true)?;
+        options::reuse_address(&fd, true)?;
         socket::bind(fd.as_raw_fd(), &SockaddrStorage::from(local))?;
     }
     match socket::connect(fd.as_raw_fd(), &SockaddrStorage::from(remote)) {

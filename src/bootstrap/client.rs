@@ -12,7 +12,6 @@ use crate::event_loop::{EventLoopGroup, LocalLoop};
 use crate::pipeline::{Context, Handler, Pipeline, PipelineBuilder};
 use crate::promise::{Completion, Promise};
 use crate::state::ChannelOptions;
-use crate::sys;
 use crate::transport::Tcp;
 
 /// Makes outgoing TCP connections, any number with the same settings.
@@ -110,16 +109,10 @@ fn adopt<M>(
     build: impl FnOnce(PipelineBuilder) -> Pipeline<M>,
 ) -> Result<Channel<M>> {
     options.validate()?;
-    let prepared = stream
-        .set_nonblocking(true)
-        .and_then(|()| sys::options::configure(&stream, &options.socket));
-    let peer = prepared
-        .and_then(|()| stream.peer_addr())
-        .map_err(|error| Error::io("adopt a socket", error))?;
+    let transport =
+        Tcp::adopt(stream, &options.socket).map_err(|error| Error::io("adopt a socket", error))?;
     let key = Connection::open(local, options, None, None, build)?;
-    local.visit_as(key, |channel: &mut Connection| {
-        channel.connected(Ok(Box::new(Tcp::new(stream, peer))))
-    });
+    local.visit_as(key, |channel: &mut Connection| channel.connected(Ok(Box::new(transport))));
     Ok(Connection::handle(local, key))
 }
 

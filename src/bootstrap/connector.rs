@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::io;
-use std::net::{SocketAddr, TcpStream};
+use std::net::SocketAddr;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,13 +11,13 @@ use std::time::Duration;
 use super::Target;
 use crate::channel::{Channel, Connection};
 use crate::error::{Error, ErrorKind, Result};
-use crate::event_loop::{LocalLoop, Source, SourceContext, SourceId, TimerId};
+use crate::event_loop::{LocalLoop, OnShutdown, Resident, TimerId};
 use crate::pipeline::{Pipeline, PipelineBuilder};
 use crate::promise::{Completion, Promise};
 use crate::slab::Key;
 use crate::state::ChannelOptions;
-use crate::sys::{Interest, socket};
-use crate::transport::{Tcp, Transport};
+use crate::sys::Interest;
+use crate::transport::Transport;
 
 /// RFC 8305's recommended Connection Attempt Delay.
 const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
@@ -42,7 +42,7 @@ struct Connector {
     channel: Key,
     settings: Settings,
     untried: RefCell<VecDeque<SocketAddr>>,
-    attempts: RefCell<Vec<SourceId>>,
+    attempts: RefCell<Vec<Key>>,
     first_error: Cell<Option<Error>>,
     deadline: Cell<Option<TimerId>>,
     /// Waits for the lookup, or until the next attempt is due.
@@ -85,10 +85,12 @@ impl Connector {
             this.finish(Err(ErrorKind::TimedOut { waiting_for: "a connection", after }.into()))
         };
         self.deadline.set(Some(self.after(after, timed_out)));
+        let network = self.local.handle().network();
         if !target.needs_lookup() {
-            return self.race(target.resolve());
+            return self.race(target.resolve(&**network));
         }
-        match self.local.handle().offload(move || target.resolve()) {
+        let network = Arc::clone(network);
+        match self.local.handle().offload(move || target.resolve(&*network)) {
             Ok(lookup) => {
                 let watcher = lookup.watcher();
                 let timer = self.after(Duration::MAX, |this| {
@@ -141,11 +143,17 @@ impl Connector {
         }
     }
 
-    fn attempt(self: &Rc<Self>, peer: SocketAddr) -> Result<SourceId> {
-        let stream = socket::connect(peer, self.settings.local_addr, &self.settings.options.socket);
-        let attempt = Attempt { connector: Rc::downgrade(self), peer, finished: None };
+    fn attempt(self: &Rc<Self>, peer: SocketAddr) -> Result<Key> {
+        let Settings { options, local_addr, .. } = &self.settings;
+        let started = self.local.handle().network().connect(peer, *local_addr, &options.socket);
+        let transport = started.map_err(|error| failure(peer, error))?;
+        let (fd, connector) = (transport.descriptor(), Rc::downgrade(self));
         // Only now, because a socket that has not begun to connect reports a hang-up.
-        self.local.register(stream.map_err(|error| failure(peer, error))?, Interest::WRITE, attempt)
+        self.local.admit_watching(fd, Interest::WRITE, OnShutdown::Ignore, |key| Attempt {
+            connector,
+            transport,
+            key,
+        })
     }
 
     fn note(&self, error: Error) {
@@ -171,7 +179,7 @@ impl Drop for Connector {
     fn drop(&mut self) {
         self.cancel(&self.deadline);
         self.cancel(&self.next_step);
-        self.attempts.take().into_iter().for_each(|attempt| self.local.deregister(attempt));
+        self.attempts.take().into_iter().for_each(|attempt| self.local.remove(attempt, None));
         if let Some(promise) = self.connected.take() {
             promise.complete(Err(ErrorKind::Closed.into()));
         }
@@ -200,30 +208,27 @@ fn failure(peer: SocketAddr, error: io::Error) -> Error {
 
 struct Attempt {
     connector: Weak<Connector>,
-    peer: SocketAddr,
-    finished: Option<SourceId>,
+    transport: Box<dyn Transport>,
+    key: Key,
 }
 
-impl Source for Attempt {
-    type Io = TcpStream;
-
-    fn writable(&mut self, cx: &SourceContext<'_, TcpStream>) -> Result<()> {
-        match socket::connect_outcome(cx.io()) {
-            Ok(false) => Ok(()),
-            outcome => {
-                self.finished = Some(cx.id());
-                outcome.map_err(|error| failure(self.peer, error))?;
-                cx.local_loop().deregister(cx.id());
-                Ok(())
-            }
+impl Resident for Attempt {
+    fn writable(&mut self, local: &LocalLoop) {
+        match self.transport.has_connected() {
+            Ok(false) => {}
+            Ok(true) => local.remove(self.key, None),
+            Err(error) => local.remove(self.key, Some(failure(self.transport.peer_addr(), error))),
         }
     }
 
-    fn removed(self, _: &LocalLoop, stream: TcpStream, cause: Option<Error>) {
-        let (Some(connector), Some(id)) = (self.connector.upgrade(), self.finished) else { return };
-        connector.attempts.borrow_mut().retain(|&other| other != id);
+    fn removed(self: Box<Self>, _: &LocalLoop, cause: Option<Error>) {
+        let Some(connector) = self.connector.upgrade() else { return };
+        // One that failed to start is not on the list, and its caller has the error.
+        if connector.attempts.borrow_mut().extract_if(.., |key| *key == self.key).count() == 0 {
+            return;
+        }
         match cause {
-            None => connector.finish(Ok(Box::new(Tcp::new(stream, self.peer)))),
+            None => connector.finish(Ok(self.transport)),
             Some(error) => {
                 connector.note(error);
                 connector.try_next();

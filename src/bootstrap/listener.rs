@@ -2,8 +2,7 @@
 
 use std::any::Any;
 use std::fmt;
-use std::net::{SocketAddr, TcpListener};
-use std::os::fd::AsRawFd;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,8 +13,8 @@ use crate::event_loop::{LocalLoop, Loops, OnShutdown, Resident};
 use crate::promise::Promise;
 use crate::slab::Key;
 use crate::state::ChannelOptions;
-use crate::sys::{self, Interest, errno, socket};
-use crate::transport::{Tcp, Transport};
+use crate::sys::{Interest, errno};
+use crate::transport::{Acceptor, Transport};
 
 const TARGET: &str = "eddyline::server";
 const ACCEPTS_PER_TURN: usize = 64;
@@ -26,7 +25,7 @@ const LONGEST_REST: Duration = Duration::from_secs(1);
 /// A connection that has been accepted and has no channel yet.
 /// See [`ServerBootstrap::on_accept`](crate::ServerBootstrap::on_accept).
 pub struct Incoming {
-    pub(super) transport: Tcp,
+    pub(super) transport: Box<dyn Transport>,
     pub(super) options: Arc<ChannelOptions>,
     permit: Option<Permit>,
 }
@@ -34,7 +33,7 @@ pub struct Incoming {
 impl Incoming {
     /// The peer's address.
     pub fn peer_addr(&self) -> SocketAddr {
-        self.transport.peer
+        self.transport.peer_addr()
     }
 
     /// Starts the channel with this [attribute](crate::ChannelState::attribute).
@@ -83,9 +82,7 @@ pub(super) struct Service {
 
 /// A listening socket, and where its connections go.
 pub(super) struct Binding {
-    pub socket: TcpListener,
-    /// Also false for an adopted socket, whose backlog may be older than its options.
-    pub options_inherited: bool,
+    pub socket: Box<dyn Acceptor>,
     pub workers: Arc<Loops>,
     pub service: Arc<Service>,
     pub closed: Promise<()>,
@@ -99,15 +96,15 @@ pub(super) struct Listener {
 
 impl Listener {
     pub(super) fn start(local: &LocalLoop, binding: Binding) -> Result<Key> {
-        let key = local.admit(OnShutdown::StopFirst, |key| {
-            local.attach(key, binding.socket.as_raw_fd());
-            Self { binding, key, next_rest: SHORTEST_REST }
-        })?;
-        listen(local, key)?;
-        Ok(key)
+        let fd = binding.socket.descriptor();
+        local.admit_watching(fd, Interest::READ, OnShutdown::StopFirst, |key| Self {
+            binding,
+            key,
+            next_rest: SHORTEST_REST,
+        })
     }
 
-    fn admit(&self, local: &LocalLoop, transport: Tcp) {
+    fn admit(&self, local: &LocalLoop, transport: Box<dyn Transport>) {
         let service = &self.binding.service;
         let mut incoming =
             Incoming { transport, options: Arc::clone(&service.options), permit: None };
@@ -126,13 +123,9 @@ impl Listener {
     }
 
     fn vet(&self, incoming: &mut Incoming) -> Result<(), &'static str> {
-        let Service { options, filter, free_permits, .. } = &*self.binding.service;
+        let Service { filter, free_permits, .. } = &*self.binding.service;
         if let Some(free) = free_permits {
             incoming.permit = Some(Permit::take(free).ok_or("too many connections")?);
-        }
-        if !self.binding.options_inherited {
-            sys::options::configure(&incoming.transport.stream, &options.socket)
-                .map_err(|_| "cannot set its options")?;
         }
         match filter {
             Some(accepts) if !contain(|| accepts(incoming)).unwrap_or(false) => {
@@ -148,15 +141,9 @@ impl Listener {
         self.next_rest = (rest * 2).min(LONGEST_REST);
         // Leaving the poll set fails only for a descriptor that is not in it.
         _ = local.set_watched(key, Interest::NONE);
-        local.schedule(rest, move |local| _ = listen(local, key));
+        // A failure closes the listener, which is how its owner hears of it.
+        local.schedule(rest, move |local| _ = local.watch_or_remove(key, Interest::READ));
     }
-}
-
-/// A failure also closes the listener, which is how its owner hears of it.
-fn listen(local: &LocalLoop, key: Key) -> Result<()> {
-    local
-        .set_watched(key, Interest::READ)
-        .inspect_err(|error| local.remove(key, Some(error.clone())))
 }
 
 fn report(outcome: Result<()>) {
@@ -169,10 +156,10 @@ fn report(outcome: Result<()>) {
 impl Resident for Listener {
     fn readable(&mut self, local: &LocalLoop) {
         for _ in 0..ACCEPTS_PER_TURN {
-            match socket::accept(&self.binding.socket) {
-                Ok(Some((stream, peer))) => {
+            match self.binding.socket.accept() {
+                Ok(Some(transport)) => {
                     self.next_rest = SHORTEST_REST;
-                    self.admit(local, Tcp::new(stream, peer));
+                    self.admit(local, transport);
                 }
                 Ok(None) => return,
                 Err(error) if errno::costs_one_connection(&error) => {}

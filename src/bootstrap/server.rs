@@ -15,7 +15,7 @@ use crate::promise::{self, Completion, Latch, Promise};
 use crate::slab::Key;
 use crate::state::ChannelOptions;
 use crate::sys::options::{self, ListenOptions};
-use crate::sys::socket;
+use crate::transport::{Acceptor, TcpAcceptor};
 
 /// Sets up a TCP server. A bad setting is reported by [`bind`](Self::bind).
 ///
@@ -159,11 +159,13 @@ impl ServerBootstrap {
     /// the loop cannot start.
     pub fn bind(self, address: impl Into<Target>) -> Result<Server> {
         self.options.validate()?;
+        let network = self.workers.loops()[0].network();
         let listen = |address| {
-            socket::listen(address, &self.listen, &self.options.socket)
+            network
+                .listen(address, &self.listen, &self.options.socket)
                 .map_err(|error| Error::io(format!("listen on {address}"), error))
         };
-        let addresses = address.into().resolve()?;
+        let addresses = address.into().resolve(&**network)?;
         let first = listen(addresses[0]).or_else(|error| {
             addresses[1..].iter().find_map(|&other| listen(other).ok()).ok_or(error)
         })?;
@@ -173,7 +175,7 @@ impl ServerBootstrap {
                 sockets.push(listen(bound)?);
             }
         }
-        self.serve(sockets, options::ARE_INHERITED)
+        self.serve(sockets)
     }
 
     /// Serves a socket that is listening already, one from a service manager for instance.
@@ -186,11 +188,11 @@ impl ServerBootstrap {
         if let Acceptors::EveryWorker = self.acceptors {
             return Err(Error::invalid("one adopted socket cannot be a listener per loop"));
         }
-        listener.set_nonblocking(true)?;
-        self.serve(vec![listener], false)
+        let socket = TcpAcceptor::adopt(listener, &self.options.socket)?;
+        self.serve(vec![Box::new(socket)])
     }
 
-    fn serve(self, sockets: Vec<TcpListener>, options_inherited: bool) -> Result<Server> {
+    fn serve(self, sockets: Vec<Box<dyn Acceptor>>) -> Result<Server> {
         let service = Arc::new(Service {
             options: Arc::new(self.options),
             filter: self.filter,
@@ -210,13 +212,8 @@ impl ServerBootstrap {
                 Acceptors::EveryWorker => (own_loop, EventLoopGroup::from(own_loop).unowned()),
             };
             let service = Arc::clone(&service);
-            let listening = Listening::start(acceptor, |closed| Binding {
-                socket,
-                options_inherited,
-                workers,
-                service,
-                closed,
-            });
+            let listening =
+                Listening::start(acceptor, |closed| Binding { socket, workers, service, closed });
             server.listeners.push(listening.inspect_err(|_| _ = server.close())?);
         }
         if let Acceptors::OneOf(boss) = self.acceptors {
@@ -233,8 +230,7 @@ fn open<M>(
     build: impl FnOnce(PipelineBuilder) -> Pipeline<M>,
 ) -> Result<()> {
     let permit = incoming.take_permit();
-    Connection::open(local, incoming.options, Some(Box::new(incoming.transport)), permit, build)
-        .map(drop)
+    Connection::open(local, incoming.options, Some(incoming.transport), permit, build).map(drop)
 }
 
 /// A listening server. It keeps its groups alive. Dropping it does not close it, unless that drops

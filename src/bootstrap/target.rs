@@ -1,9 +1,10 @@
 //! Addresses as users give them.
 
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr};
 use std::str::FromStr;
 
 use crate::error::{Error, Result};
+use crate::transport::Network;
 
 /// Where to listen or connect: `"HOST:PORT"` as text, a socket address, or a list of them.
 ///
@@ -23,14 +24,14 @@ impl Target {
     }
 
     /// At least one address. Blocks if the target [needs a lookup](Self::needs_lookup).
-    pub(super) fn resolve(&self) -> Result<Vec<SocketAddr>> {
+    pub(super) fn resolve(&self, network: &dyn Network) -> Result<Vec<SocketAddr>> {
         let addresses = match &self.0 {
             Kind::Addresses(addresses) => addresses.clone(),
             Kind::Name(name) => {
                 check_form(name)?;
-                name.to_socket_addrs()
+                network
+                    .look_up(name)
                     .map_err(|error| Error::io(format!("resolve {name:?}"), error))?
-                    .collect()
             }
         };
         if addresses.is_empty() {

@@ -25,6 +25,10 @@ pub(crate) struct Connection {
     attachment: Option<Box<dyn Any>>,
 }
 
+/// A loop with a value of this type passes each new pipeline through it. That is how the simulator
+/// gets to watch channels that it does not make.
+pub(crate) struct Tap(pub Box<dyn Fn(Chain) -> Chain>);
+
 /// How much of its own beginning the pipeline has heard.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Told {
@@ -51,7 +55,10 @@ impl Connection {
         build: impl FnOnce(PipelineBuilder) -> Pipeline<M>,
     ) -> Result<Key> {
         let key = local.admit(OnShutdown::Drain, |key| Self {
-            pipeline: Chain::build(build),
+            pipeline: local
+                .get::<Tap>()
+                .iter()
+                .fold(Chain::build(build), |chain, tap| tap.0(chain)),
             state: ChannelState::new(local, key, options, transport),
             watchdog: None,
             shutdown_due: false,

@@ -1,6 +1,6 @@
 //! Writes to, or closes, many channels at once.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::{fmt, mem};
 
@@ -41,7 +41,8 @@ type WriteRun = dyn Fn(&mut Chain, &mut ChannelState) -> Option<Result<()>>;
 /// The members on one loop, and the batch that is on its way there.
 struct Shard<M> {
     event_loop: EventLoop,
-    members: HashMap<ChannelId, Member<M>>,
+    /// Ordered, so that a simulation replays exactly.
+    members: BTreeMap<ChannelId, Member<M>>,
     /// The members' keys, made again after a change.
     roster: Option<Arc<[Key]>>,
     batch: Vec<Run<M>>,
@@ -263,7 +264,7 @@ fn encode_all<M: Message, C: Encoder<Item: From<M>>>(mut codec: C, messages: Vec
 
 impl<M: Message> Shard<M> {
     fn new(event_loop: EventLoop) -> Self {
-        Self { event_loop, members: HashMap::new(), roster: None, batch: Vec::new(), queued: 0 }
+        Self { event_loop, members: BTreeMap::new(), roster: None, batch: Vec::new(), queued: 0 }
     }
 
     fn has_room(&self) -> bool {

@@ -98,7 +98,7 @@ impl<M: Message> Channel<M> {
 }
 
 impl<M> Channel<M> {
-    pub(super) fn new(state: &mut ChannelState) -> Self {
+    pub(crate) fn new(state: &mut ChannelState) -> Self {
         Self::of(Arc::clone(state.shared()))
     }
 

@@ -7,7 +7,7 @@ mod message;
 mod settle;
 mod watchdog;
 
-pub(crate) use connection::Connection;
+pub(crate) use connection::{Connection, Tap};
 pub use group::ChannelGroup;
 pub use handle::Channel;
 pub use message::{Message, WriteError};

@@ -23,9 +23,7 @@ impl Connection {
         }
         self.watch_progress(local);
         let interest = Interest::new(self.state.wants_input(), self.state.is_blocked());
-        if let Err(error) = local.set_watched(self.state.key(), interest) {
-            local.remove(self.state.key(), Some(error));
-        }
+        _ = local.watch_or_remove(self.state.key(), interest);
     }
 
     /// Does the most urgent thing that is due. Returns false if nothing is.

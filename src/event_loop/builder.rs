@@ -8,11 +8,12 @@ use std::{env, fmt, thread};
 use super::group::Chooser;
 use super::lifecycle::{Launch, Lifecycle};
 use super::reactor::{Descriptor, Reactor};
-use super::{EmbeddedLoop, EventLoop, EventLoopGroup, Select, SelectStrategy};
+use super::{EmbeddedLoop, EventLoop, EventLoopGroup, Host, Select, SelectStrategy};
 use crate::blocking::BlockingPool;
 use crate::clock::Clock;
 use crate::error::{Error, Result};
 use crate::sys::{NativePoller, Poller};
+use crate::transport::SystemNetwork;
 
 const THREADS_VARIABLE: &str = "EDDYLINE_THREADS";
 const MAX_LOOPS: usize = 4096;
@@ -135,13 +136,13 @@ impl LoopBuilder {
     pub fn build(self) -> Result<EventLoopGroup> {
         self.validate()?;
         let count = self.loops.map_or_else(default_loop_count, Ok)?;
-        let (blocking, settings) = (self.new_blocking_pool(), Arc::new(self.settings));
+        let (host, settings) = (self.system_host(), Arc::new(self.settings));
         let loops = (0..count).map(|index| {
             let poller = new_poller()?;
             let waker = poller.waker();
             let lifecycle =
                 Lifecycle::new(Some(Launch { poller, settings: Arc::clone(&settings), index }));
-            Ok(EventLoop::new(waker, Clock::system(), lifecycle, blocking.clone(), self.max_tasks))
+            Ok(EventLoop::new(waker, host.clone(), lifecycle, self.max_tasks))
         });
         Ok(EventLoopGroup::owning(loops.collect::<Result<_>>()?, self.chooser))
     }
@@ -154,25 +155,19 @@ impl LoopBuilder {
         self.validate()?;
         let poller = new_poller()?;
         let descriptor = poller.as_fd().try_clone_to_owned()?;
-        let blocking = self.new_blocking_pool();
-        EmbeddedLoop::around(self.build_on(Box::new(poller), Clock::system(), blocking), descriptor)
+        EmbeddedLoop::around(self.build_on(Box::new(poller), self.system_host()), descriptor)
     }
 
-    /// The seam through which tests put a loop on another poller and clock.
-    pub(crate) fn build_on(
-        self,
-        poller: Box<dyn Poller>,
-        clock: Clock,
-        blocking: BlockingPool,
-    ) -> Reactor {
-        let handle =
-            EventLoop::new(poller.waker(), clock, Lifecycle::new(None), blocking, self.max_tasks);
+    /// The seam through which tests put a loop on another poller and host.
+    pub(crate) fn build_on(&self, poller: Box<dyn Poller>, host: Host) -> Reactor {
+        let handle = EventLoop::new(poller.waker(), host, Lifecycle::new(None), self.max_tasks);
         Reactor::new(handle, poller, &self.settings, Descriptor::Exposed)
     }
 
-    fn new_blocking_pool(&self) -> BlockingPool {
+    fn system_host(&self) -> Host {
         let name = format!("{}-blocking", self.settings.thread_name);
-        BlockingPool::new(name, self.blocking_threads, self.blocking_queue)
+        let blocking = BlockingPool::new(name, self.blocking_threads, self.blocking_queue);
+        Host { clock: Clock::system(), blocking, network: Arc::new(SystemNetwork) }
     }
 
     fn validate(&self) -> Result<()> {

@@ -53,6 +53,11 @@ impl EventLoopGroup {
         Self { _owner: Some(Arc::new(Owner(Arc::clone(&loops)))), loops }
     }
 
+    /// Stands for loops that something else owns.
+    pub(crate) fn of(all: Box<[EventLoop]>) -> Self {
+        Self { loops: Loops::new(all, None), _owner: None }
+    }
+
     /// The loop that the chooser picks, by default each in turn.
     pub fn next(&self) -> &EventLoop {
         self.loops.next()
@@ -136,7 +141,7 @@ impl From<&Self> for EventLoopGroup {
 /// A group of just this loop, so that a bootstrap can take either. It does not own the loop.
 impl From<&EventLoop> for EventLoopGroup {
     fn from(event_loop: &EventLoop) -> Self {
-        Self { loops: Loops::new(Box::new([event_loop.clone()]), None), _owner: None }
+        Self::of(Box::new([event_loop.clone()]))
     }
 }
 

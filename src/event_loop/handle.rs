@@ -13,6 +13,7 @@ use crate::clock::Clock;
 use crate::error::{Error, ErrorKind, Result, contain};
 use crate::promise::{Completion, Promise};
 use crate::queue::{Consumer, Queue};
+use crate::transport::Network;
 
 /// A handle to one event loop, for use from any thread.
 ///
@@ -37,9 +38,18 @@ pub(super) struct Shared {
     pub clock: Clock,
     pub lifecycle: Lifecycle,
     blocking: BlockingPool,
+    network: Arc<dyn Network>,
     max_tasks: Option<usize>,
     /// Counted only if there is a maximum.
     tasks: AtomicUsize,
+}
+
+/// What the loops of a group have in common of the machine, which tests replace.
+#[derive(Clone)]
+pub(crate) struct Host {
+    pub clock: Clock,
+    pub blocking: BlockingPool,
+    pub network: Arc<dyn Network>,
 }
 
 /// A task that a loop did not accept, handed back.
@@ -53,15 +63,24 @@ pub struct Rejected<T> {
 impl EventLoop {
     pub(super) fn new(
         waker: Waker,
-        clock: Clock,
+        Host { clock, blocking, network }: Host,
         lifecycle: Lifecycle,
-        blocking: BlockingPool,
         max_tasks: Option<usize>,
     ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (id, queue, tasks) =
             (NEXT_ID.fetch_add(1, Relaxed), Queue::default(), AtomicUsize::new(0));
-        Self(Arc::new(Shared { id, queue, waker, clock, lifecycle, blocking, max_tasks, tasks }))
+        Self(Arc::new(Shared {
+            id,
+            queue,
+            waker,
+            clock,
+            lifecycle,
+            blocking,
+            network,
+            max_tasks,
+            tasks,
+        }))
     }
 
     /// Whether the caller is running on this loop, in one of its callbacks.
@@ -174,6 +193,10 @@ impl EventLoop {
     /// Runs `action` now if the caller is on this loop.
     pub(crate) fn if_current<T>(&self, action: impl FnOnce(&LocalLoop) -> T) -> Option<T> {
         LocalLoop::with_current(|local| (local.handle() == self).then(|| action(local)))?
+    }
+
+    pub(crate) fn network(&self) -> &Arc<dyn Network> {
+        &self.0.network
     }
 
     /// No other loop of this process has had it.

@@ -19,6 +19,7 @@ pub use builder::LoopBuilder;
 pub use embedded::EmbeddedLoop;
 pub use group::EventLoopGroup;
 pub(crate) use group::Loops;
+pub(crate) use handle::Host;
 pub use handle::{EventLoop, Rejected};
 pub use lifecycle::LoopState;
 pub use local::LocalLoop;

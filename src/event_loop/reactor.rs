@@ -129,7 +129,7 @@ impl Reactor {
     }
 
     /// Arranges for the poller's descriptor to turn readable when the next turn is due.
-    pub(super) fn prepare_for_outer_wait(&mut self) -> Result<()> {
+    pub(crate) fn prepare_for_outer_wait(&mut self) -> Result<()> {
         if self.is_terminated() {
             // Takes the last wake-ups, which would keep the descriptor readable.
             return self.wait(Wait::No).map(drop);
@@ -255,7 +255,7 @@ impl Reactor {
         &self.handle().0.queue
     }
 
-    pub(crate) fn now(&self) -> u64 {
+    fn now(&self) -> u64 {
         self.handle().0.clock.now()
     }
 }

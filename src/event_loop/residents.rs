@@ -90,6 +90,22 @@ impl LocalLoop {
         Ok(key)
     }
 
+    /// Like [`admit`](Self::admit), for the owner of `fd`. If the poller refuses that, the resident
+    /// is removed again.
+    pub(crate) fn admit_watching<R: Resident>(
+        &self,
+        fd: RawFd,
+        interest: Interest,
+        on_shutdown: OnShutdown,
+        build: impl FnOnce(Key) -> R,
+    ) -> Result<Key> {
+        let key = self.admit(on_shutdown, |key| {
+            self.attach(key, fd);
+            build(key)
+        })?;
+        self.watch_or_remove(key, interest).map(|()| key)
+    }
+
     /// Calls `action` on the resident, unless it is gone or already running.
     /// A panic removes the resident.
     #[inline(always)]
@@ -185,6 +201,11 @@ impl LocalLoop {
             slot.interest = interest;
         }
         Ok(())
+    }
+
+    /// Like [`set_watched`](Self::set_watched), for a resident that cannot go on if that fails.
+    pub(crate) fn watch_or_remove(&self, key: Key, interest: Interest) -> Result<()> {
+        self.set_watched(key, interest).inspect_err(|error| self.remove(key, Some(error.clone())))
     }
 
     /// Has [`Resident::settle`] called once, before the loop sleeps again.

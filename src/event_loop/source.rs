@@ -114,12 +114,12 @@ impl LocalLoop {
         interest: Interest,
         source: S,
     ) -> Result<SourceId> {
-        let key = self.admit(OnShutdown::Ignore, |key| {
-            self.attach(key, io.as_fd().as_raw_fd());
-            Registered { source, io, key }
+        let fd = io.as_fd().as_raw_fd();
+        let key = self.admit_watching(fd, interest, OnShutdown::Ignore, |key| Registered {
+            source,
+            io,
+            key,
         })?;
-        self.set_watched(key, interest)
-            .inspect_err(|error| self.remove(key, Some(error.clone())))?;
         Ok(SourceId(key, PhantomData))
     }
 

@@ -1,7 +1,7 @@
 //! State that belongs to one loop, and so needs no lock.
 
 use std::any::{Any, TypeId};
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::rc::Rc;
 use std::sync::atomic::AtomicU64;
@@ -10,12 +10,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{EventLoop, LocalLoop};
 
 /// By type and, for those of a [`PerLoop`], by its id.
-pub(super) type Values = HashMap<(TypeId, Option<u64>), Rc<dyn Any>>;
+pub(super) type Values = BTreeMap<(TypeId, Option<u64>), Rc<dyn Any>>;
 
 impl LocalLoop {
     /// This loop's value of type `T`, made by `init` on first use and dropped at termination.
     pub fn get_or_init<T: 'static>(&self, init: impl FnOnce() -> T) -> Rc<T> {
         self.value(None, init)
+    }
+
+    pub(crate) fn get<T: 'static>(&self) -> Option<Rc<T>> {
+        self.0.values.borrow().get(&(TypeId::of::<T>(), None)).cloned()?.downcast().ok()
     }
 
     fn value<T: 'static>(&self, owner: Option<u64>, init: impl FnOnce() -> T) -> Rc<T> {

@@ -4,9 +4,10 @@ use std::any::{Any, TypeId};
 use std::ops::RangeInclusive;
 
 use super::down::{Below, Operation};
+use super::edit::beneath;
 use super::joint::Spliced;
 use super::link::Letter;
-use super::{Event, Framed, Pipeline, PipelineBuilder};
+use super::{Event, Framed, Pipeline, PipelineBuilder, Stage};
 use crate::buffer::{Frame, Payload};
 use crate::error::{Error, Result};
 use crate::state::{ChannelState, Closed, Deferred, LinkId, Place};
@@ -16,6 +17,14 @@ pub(crate) struct Chain(Spliced<Frame, Payload>);
 impl Chain {
     pub(crate) fn build<M>(build: impl FnOnce(PipelineBuilder) -> Pipeline<M>) -> Self {
         Self(Spliced::new(build(PipelineBuilder::new()).link))
+    }
+
+    /// Puts `stage` at the bottom of a pipeline that has not been registered yet.
+    pub(crate) fn on_top_of(
+        self,
+        stage: impl Stage<ReadIn = Frame, ReadOut = Frame, WriteIn = Payload, WriteOut = Payload>,
+    ) -> Self {
+        Self(Spliced::new(beneath(stage, LinkId::next(), self.0)))
     }
 
     pub(crate) fn register(&mut self, state: &mut ChannelState) {

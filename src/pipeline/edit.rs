@@ -178,7 +178,7 @@ impl<R: 'static, W: 'static> Spliced<R, W> {
     }
 }
 
-fn beneath<S: Stage>(
+pub(super) fn beneath<S: Stage>(
     stage: S,
     id: LinkId,
     above: Spliced<S::ReadOut, S::WriteIn>,

@@ -13,6 +13,7 @@ mod writing;
 use std::collections::VecDeque;
 use std::fmt;
 use std::net::SocketAddr;
+use std::os::fd::RawFd;
 use std::sync::Arc;
 
 pub use closing::{CloseReason, Closed};
@@ -156,6 +157,10 @@ impl ChannelState {
     pub(crate) fn connect(&mut self, transport: Box<dyn Transport>) {
         self.local.attach(self.key, transport.descriptor());
         self.transport = Some(transport);
+    }
+
+    pub(crate) fn descriptor(&self) -> Option<RawFd> {
+        Some(self.transport.as_ref()?.descriptor())
     }
 
     pub(crate) fn key(&self) -> Key {

@@ -1,166 +1,234 @@
-//! A poller and a transport that live in memory.
+//! The library's seams, on the kernel in memory. This is where single calls are made to fail.
 
-use std::cell::RefCell;
-use std::collections::VecDeque;
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::RawFd;
 use std::os::unix::fs::FileExt;
-use std::rc::Rc;
-use std::task::Waker;
-use std::time::Instant;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread;
 
+use super::faults::{Disruption, Nuisance};
+use super::kernel::Kernel;
+use super::socket::State;
 use crate::buffer::{Appender, Chunk};
-use crate::sys::{Event, Interest, Poller, Wait, Wakeup};
-use crate::transport::Transport;
+use crate::slab::Key;
+use crate::sync::lock;
+use crate::sys::errno::{self, Errno};
+use crate::sys::options::{ListenOptions, StreamOptions};
+use crate::transport::{Acceptor, Network, Transport};
 
-/// One connection, as a kernel would hold it.
-pub(super) struct Wire {
-    pub input: VecDeque<u8>,
-    pub input_ended: bool,
-    pub output: Vec<u8>,
-    pub output_ended: bool,
-    /// The most output that the peer lets pile up unread.
-    pub window: usize,
-    pub reset: bool,
-    watch: (u64, Interest),
+/// One machine, on which every address is local and every name means loopback.
+#[derive(Clone)]
+pub(super) struct Memory(Arc<Mutex<Kernel>>);
+
+/// Owns a socket of that machine.
+pub(super) struct Descriptor {
+    memory: Memory,
+    key: Key,
+    resets_on_drop: bool,
 }
 
-/// All the wires of one loop. Their descriptors are negative, unlike any real one.
-#[derive(Clone, Default)]
-pub(super) struct Network(Rc<RefCell<Vec<Rc<RefCell<Wire>>>>>);
+impl Memory {
+    pub(super) fn new(kernel: Kernel) -> Self {
+        Self(Arc::new(Mutex::new(kernel)))
+    }
 
-pub(super) struct Socket {
-    pub wire: Rc<RefCell<Wire>>,
-    index: usize,
-}
+    pub(super) fn kernel(&self) -> MutexGuard<'_, Kernel> {
+        lock(&self.0)
+    }
 
-impl Network {
-    pub(super) fn connect(&self) -> Socket {
-        let wire = Rc::new(RefCell::new(Wire {
-            input: VecDeque::new(),
-            input_ended: false,
-            output: Vec::new(),
-            output_ended: false,
-            window: usize::MAX,
-            reset: false,
-            watch: (0, Interest::NONE),
-        }));
-        let mut wires = self.0.borrow_mut();
-        wires.push(Rc::clone(&wire));
-        Socket { wire, index: wires.len() - 1 }
+    pub(super) fn own(&self, key: Key) -> Box<Descriptor> {
+        Box::new(Descriptor { memory: self.clone(), key, resets_on_drop: false })
     }
 }
 
-impl Wire {
-    fn event(&self) -> Option<Event> {
-        let readable = self.reset || self.input_ended || !self.input.is_empty();
-        let (token, interest) = self.watch;
-        let ready = interest & Interest::new(readable, self.reset || self.room() > 0);
-        (ready != Interest::NONE).then_some(Event::new(token, ready))
-    }
-
-    fn room(&self) -> usize {
-        self.window.saturating_sub(self.output.len())
-    }
-
-    fn check(&self) -> io::Result<()> {
-        if self.reset { Err(io::ErrorKind::ConnectionReset.into()) } else { Ok(()) }
+impl Kernel {
+    /// `None` for a real descriptor. Those in memory are negative.
+    pub(super) fn key_of(&self, fd: RawFd) -> Option<Key> {
+        Some(self.sockets.key_at(u32::try_from(!fd).ok()?))
     }
 }
 
-/// Never sleeps: the test moves the clock.
-impl Poller for Network {
-    fn watch(&mut self, fd: RawFd, token: u64, _: Interest, new: Interest) -> io::Result<()> {
-        let wires = self.0.borrow();
-        let wire = usize::try_from(!fd).ok().and_then(|index| wires.get(index));
-        let real =
-            || io::Error::new(io::ErrorKind::Unsupported, "a test loop has no real descriptors");
-        wire.ok_or_else(real)?.borrow_mut().watch = (token, new);
-        Ok(())
+impl Network for Memory {
+    fn look_up(&self, name: &str) -> io::Result<Vec<SocketAddr>> {
+        let port =
+            name.rsplit(':').next().and_then(|port| port.parse().ok()).ok_or(Errno::EINVAL)?;
+        let addresses =
+            vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
+        if self.kernel().disrupts(Disruption::FailedLookup, addresses[0]) {
+            return Err(io::Error::other("the name server does not answer"));
+        }
+        Ok(addresses)
     }
 
-    fn wait(&mut self, _: Wait, events: &mut Vec<Event>) -> io::Result<Wakeup> {
-        events.extend(self.0.borrow().iter().filter_map(|wire| wire.borrow().event()));
-        Ok(Wakeup::Explained)
+    fn listen(
+        &self,
+        address: SocketAddr,
+        options: &ListenOptions,
+        _: &StreamOptions,
+    ) -> io::Result<Box<dyn Acceptor>> {
+        let key = self.kernel().listen(address, options.reuse_port)?;
+        Ok(self.own(key))
     }
 
-    fn hand_over(&mut self, _: Option<Instant>) -> io::Result<()> {
-        Ok(())
-    }
-
-    fn waker(&self) -> Waker {
-        Waker::noop().clone()
-    }
-
-    fn rebuild(&mut self) -> io::Result<()> {
-        self.0.borrow().iter().for_each(|wire| wire.borrow_mut().watch.1 = Interest::NONE);
-        Ok(())
+    fn connect(
+        &self,
+        remote: SocketAddr,
+        local: Option<SocketAddr>,
+        _: &StreamOptions,
+    ) -> io::Result<Box<dyn Transport>> {
+        let mut kernel = self.kernel();
+        if kernel.disrupts(Disruption::FailedConnect, remote) {
+            let errors = [Errno::EMFILE, Errno::EADDRNOTAVAIL, Errno::ENETUNREACH];
+            return Err((*kernel.faults.random.pick(&errors)).into());
+        }
+        Ok(self.own(kernel.connect(remote, local)))
     }
 }
 
-impl Transport for Socket {
+impl Descriptor {
+    fn number(&self) -> RawFd {
+        !self.key.index().cast_signed()
+    }
+
+    /// A call that can be interrupted, or find nothing to do although the poller said otherwise.
+    fn unreliably<T>(
+        &self,
+        call: impl FnOnce(&mut Kernel) -> Result<T, Errno>,
+    ) -> Result<T, Errno> {
+        let mut kernel = self.memory.kernel();
+        if kernel.faults.annoys(Nuisance::Interruption) {
+            return Err(Errno::EINTR);
+        }
+        if kernel.faults.annoys(Nuisance::WouldBlock) {
+            return Err(Errno::EAGAIN);
+        }
+        let result = call(&mut kernel);
+        kernel.stir(self.key);
+        result
+    }
+
+    fn send<'a>(
+        &self,
+        slices: impl Iterator<Item = &'a [u8]> + Clone,
+    ) -> io::Result<Option<usize>> {
+        let offered = slices.clone().map(<[u8]>::len).sum::<usize>();
+        errno::sending(|| {
+            self.unreliably(|kernel| {
+                kernel.socket(self.key).check_writable()?;
+                let most = offered.min(kernel.room(self.key));
+                let count = kernel.faults.portion(most);
+                let mut left = count;
+                for slice in slices.clone() {
+                    let taken = &slice[..left.min(slice.len())];
+                    kernel.socket(self.key).outbox.extend(taken);
+                    left -= taken.len();
+                }
+                kernel.bytes_moved += count as u64;
+                if count == 0 && offered > 0 { Err(Errno::EAGAIN) } else { Ok(count) }
+            })
+        })
+    }
+}
+
+impl Acceptor for Descriptor {
     fn descriptor(&self) -> RawFd {
-        !(self.index as RawFd)
+        self.number()
+    }
+
+    fn accept(&self) -> io::Result<Option<Box<dyn Transport>>> {
+        let accept = |kernel: &mut Kernel| {
+            let address = kernel.socket(self.key).local;
+            if kernel.disrupts(Disruption::FailedAccept, address) {
+                return Err(Errno::EMFILE);
+            }
+            let State::Listening { backlog } = &mut kernel.socket(self.key).state else {
+                return Err(Errno::EINVAL);
+            };
+            let accepted = backlog.pop_front().ok_or(Errno::EAGAIN)?;
+            if kernel.disrupts(Disruption::FailedAccept, address) {
+                kernel.close(accepted, true);
+                return Err(Errno::ECONNABORTED);
+            }
+            Ok(accepted)
+        };
+        Ok(errno::nonblocking(|| self.unreliably(accept))?.map(|key| self.memory.own(key) as _))
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        Ok(self.memory.kernel().socket(self.key).local)
+    }
+}
+
+impl Transport for Descriptor {
+    fn descriptor(&self) -> RawFd {
+        self.number()
+    }
+
+    fn has_connected(&self) -> io::Result<bool> {
+        self.take_error()
+            .map_or_else(|| Ok(self.memory.kernel().socket(self.key).is_connected()), Err)
     }
 
     fn read(&mut self, buffer: &mut Appender) -> io::Result<Option<usize>> {
-        let mut wire = self.wire.borrow_mut();
-        wire.check()?;
-        let count = wire.input.len().min(buffer.room());
-        buffer.extend(&wire.input.make_contiguous()[..count]);
-        wire.input.drain(..count);
-        Ok((count > 0 || wire.input_ended).then_some(count))
+        errno::nonblocking(|| {
+            self.unreliably(|kernel| {
+                let most = kernel.socket(self.key).readable_len()?.min(buffer.room());
+                let count = kernel.faults.portion(most);
+                let inbox = &mut kernel.socket(self.key).inbox;
+                buffer.extend(&inbox.make_contiguous()[..count]);
+                inbox.drain(..count);
+                kernel.socket(self.key).window += kernel.faults.buffer_growth(count);
+                kernel.bytes_moved += count as u64;
+                Ok(count)
+            })
+        })
     }
 
     fn write(&mut self, chunk: Chunk<'_>) -> io::Result<Option<usize>> {
-        let mut wire = self.wire.borrow_mut();
-        wire.check()?;
-        let (room, before) = (wire.room(), wire.output.len());
         match chunk {
-            _ if room == 0 => return Ok(None),
-            Chunk::Slices(slices) => {
-                wire.output.extend(slices.iter().flat_map(|slice| slice.iter()).take(room))
-            }
+            Chunk::Slices(slices) => self.send(slices.iter().map(|slice| &slice[..])),
             Chunk::File(region, len) => {
-                let mut bytes = vec![0; len.min(room)];
+                let mut bytes = vec![0; len];
                 let count = region.file().read_at(&mut bytes, region.offset())?;
-                wire.output.extend(&bytes[..count]);
+                self.send([&bytes[..count]].into_iter())
             }
         }
-        Ok(Some(wire.output.len() - before))
     }
 
     fn shut_output(&mut self) -> io::Result<()> {
-        let mut wire = self.wire.borrow_mut();
-        wire.output_ended = true;
-        wire.check()
+        let mut kernel = self.memory.kernel();
+        kernel.socket(self.key).shut_output()?;
+        kernel.stir(self.key);
+        Ok(())
     }
 
     fn unacknowledged(&self) -> u64 {
-        0
+        self.memory.kernel().socket(self.key).outbox.len() as u64
     }
 
     fn take_error(&self) -> Option<io::Error> {
-        self.wire.borrow().check().err()
+        self.memory.kernel().socket(self.key).take_error().map(Into::into)
     }
 
     fn reset_on_drop(&mut self) {
-        self.wire.borrow_mut().reset = true;
+        self.resets_on_drop = true;
     }
 
     fn local_addr(&self) -> Option<SocketAddr> {
-        Some((Ipv4Addr::LOCALHOST, 1).into())
+        Acceptor::local_addr(self).ok()
     }
 
     fn peer_addr(&self) -> SocketAddr {
-        (Ipv4Addr::LOCALHOST, (self.index as u16).wrapping_add(2)).into()
+        self.memory.kernel().socket(self.key).remote
     }
 }
 
-impl Drop for Socket {
+impl Drop for Descriptor {
     fn drop(&mut self) {
-        let mut wire = self.wire.borrow_mut();
-        wire.output_ended |= !wire.reset;
+        let mut kernel = self.memory.kernel();
+        let watch = kernel.socket(self.key).watch.take();
+        kernel.close(self.key, self.resets_on_drop);
+        assert!(watch.is_none() || thread::panicking(), "a socket was closed while it was watched");
     }
 }

@@ -1,7 +1,8 @@
 //! Tests for handlers, with no sockets and no sleeps.
 //!
 //! A [`TestLoop`] runs the real loop and channel code, on channels in memory and a virtual clock.
-//! The test plays each channel's peer.
+//! The test plays each channel's peer. To run clients and servers together, under thousands of
+//! schedules and faults, see [`simulate`].
 //!
 //! ```
 //! use std::time::Duration;
@@ -29,9 +30,23 @@
 //! assert_eq!(peer.receive(), "hello\n");
 //! ```
 
+// Each module uses only those above it.
+mod faults;
+mod socket;
+
+mod kernel;
+
 mod memory;
+
+mod audit;
+mod poller;
+
+mod world;
+
 mod peer;
+mod simulation;
 mod test_loop;
 
 pub use peer::TestPeer;
+pub use simulation::{Simulation, simulate};
 pub use test_loop::TestLoop;

@@ -1,53 +1,33 @@
 //! A loop on a virtual clock.
 
-use std::cell::RefCell;
 use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::TestPeer;
-use super::memory::Network;
-use crate::blocking::BlockingPool;
+use super::faults::Faults;
+use super::kernel::Kernel;
+use super::world::World;
 use crate::channel::Connection;
-use crate::clock::{Clock, nanos};
 use crate::error::{Error, Result};
-use crate::event_loop::{EventLoop, LocalLoop, LoopBuilder, Reactor};
+use crate::event_loop::{EventLoop, LocalLoop};
 use crate::pipeline::{Pipeline, PipelineBuilder};
 use crate::promise::Completion;
 use crate::state::ChannelOptions;
 
-/// More turns than this at one instant mean that something keeps itself busy for ever.
-const MAX_TURNS: usize = 1_000_000;
-
 /// An event loop whose time passes only when the test says so. Clones share the loop.
 ///
 /// Each call here and on a [`TestPeer`] runs the loop until it has nothing left to do, and panics
-/// if a million turns are not enough. Offloaded work runs at once, on the test's thread. As on any
+/// if 100,000 turns are not enough. Offloaded work runs at once, on the test's thread. As on any
 /// loop, a panic in a handler closes its channel, so [check how it ended](TestPeer::outcome).
 #[derive(Clone)]
-pub struct TestLoop {
-    reactor: Rc<RefCell<Reactor>>,
-    handle: EventLoop,
-    time: Arc<AtomicU64>,
-    network: Network,
-}
+pub struct TestLoop(Rc<World>);
 
 impl TestLoop {
     /// A loop with no channels.
     pub fn new() -> Self {
-        let (time, network) = <(Arc<AtomicU64>, Network)>::default();
-        let clock = Clock::manual(Arc::clone(&time));
-        let reactor =
-            LoopBuilder::default().build_on(Box::new(network.clone()), clock, BlockingPool::Inline);
-        Self {
-            handle: reactor.handle().clone(),
-            reactor: Rc::new(RefCell::new(reactor)),
-            time,
-            network,
-        }
+        Self(Rc::new(World::new(1, Faults::none())))
     }
 
     /// Opens a channel, as if it had been accepted with the default options, and returns its peer.
@@ -64,51 +44,47 @@ impl TestLoop {
         options: ChannelOptions,
         build: impl FnOnce(PipelineBuilder) -> Pipeline<M>,
     ) -> TestPeer<M> {
-        let socket = self.network.connect();
-        let wire = Rc::clone(&socket.wire);
+        let (own, peers) = self.0.memory.kernel().pair();
+        let socket = self.0.memory.own(own);
         let channel = self.enter(|local| -> Result<_> {
             options.validate()?;
-            let key =
-                Connection::open(local, Arc::new(options), Some(Box::new(socket)), None, build)?;
+            let key = Connection::open(local, Arc::new(options), Some(socket), None, build)?;
             Ok(Connection::handle(local, key))
         });
-        TestPeer::new(self.clone(), wire, channel.expect("cannot open a test channel"))
+        TestPeer::new(self.clone(), peers, own, channel.expect("cannot open a test channel"))
     }
 
-    /// The loop's handle. What it is given runs in the next call here.
+    /// The loop's handle. What it is given runs in the next call here. Bootstraps that are made
+    /// from it listen and connect in memory.
     pub fn handle(&self) -> &EventLoop {
-        &self.handle
+        &self.0.group.loops()[0]
     }
 
     /// Calls `action` as if it were a task.
     pub fn enter<T>(&self, action: impl FnOnce(&LocalLoop) -> T) -> T {
-        let result = self.reactor.borrow().enter(action);
+        let result = self.0.enter(0, action);
         self.run();
         result
     }
 
     /// Does all that is due, with no time passing.
     pub fn run(&self) {
-        let mut reactor = self.reactor.borrow_mut();
-        let went_idle =
-            (0..MAX_TURNS).any(|_| !reactor.turn(None).expect("a poller in memory cannot fail"));
-        assert!(went_idle, "the test loop is still busy after {MAX_TURNS} turns");
+        while self.0.step() {}
     }
 
     /// Lets `duration` pass, stopping the clock at each timer on the way.
     pub fn advance(&self, duration: Duration) {
-        let end = self.time.load(Relaxed).saturating_add(nanos(duration));
+        let end = self.0.after(duration);
         self.run();
-        while self.time.load(Relaxed) < end {
-            let next = self.reactor.borrow().next_deadline();
-            self.time.fetch_max(next.map_or(end, |next| next.min(end)), Relaxed);
+        while self.0.now() < end {
+            self.0.skip_idle_time(end);
             self.run();
         }
     }
 
     /// Moves the clock and runs nothing. From a callback, this plays work that takes `duration`.
     pub fn spend(&self, duration: Duration) {
-        self.time.store(self.time.load(Relaxed).saturating_add(nanos(duration)), Relaxed);
+        self.0.set_clock(self.0.after(duration));
     }
 
     /// The result of `completion`, with no time passing.
@@ -123,6 +99,13 @@ impl TestLoop {
             Err(Error::invalid("the completion has no result yet"))
         }
     }
+
+    pub(super) fn with_kernel<T>(&self, action: impl FnOnce(&mut Kernel) -> T) -> T {
+        self.run();
+        let result = action(&mut self.0.memory.kernel());
+        self.run();
+        result
+    }
 }
 
 impl Default for TestLoop {
@@ -134,7 +117,7 @@ impl Default for TestLoop {
 impl fmt::Debug for TestLoop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TestLoop")
-            .field("elapsed", &Duration::from_nanos(self.time.load(Relaxed)))
+            .field("elapsed", &Duration::from_nanos(self.0.now()))
             .finish_non_exhaustive()
     }
 }

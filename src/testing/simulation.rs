@@ -1,0 +1,182 @@
+//! Runs a whole program, again and again, on a network that does its worst.
+
+use std::env;
+use std::fmt;
+use std::ops::Range;
+use std::panic::resume_unwind;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::audit::Audit;
+use super::faults::Faults;
+use super::world::World;
+use crate::channel::Tap;
+use crate::error::{Error, ErrorKind, Result, contain, take_contained_panic};
+use crate::event_loop::EventLoopGroup;
+use crate::promise::Completion;
+
+const SEEDS_VARIABLE: &str = "EDDYLINE_SEEDS";
+const MOST_LOOPS: usize = 3;
+/// Virtual time. Only a wait that nothing would ever end takes this long.
+const PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);
+const DISRUPTIONS_SHOWN: usize = 20;
+
+/// Plays `scenario` once for each of `seeds`, or for those that `EDDYLINE_SEEDS` names: `7`, or
+/// `0..1000000`. Afterwards it shuts the loops down gracefully.
+///
+#[doc = include_str!("../../docs/simulation.md")]
+///
+/// # Panics
+/// At the first seed that fails, and if `EDDYLINE_SEEDS` has neither form.
+#[track_caller]
+pub fn simulate(seeds: Range<u64>, mut scenario: impl FnMut(&Simulation) -> Result<()>) {
+    let chosen = env::var(SEEDS_VARIABLE).ok().filter(|text| !text.trim().is_empty());
+    let seeds = chosen.map_or(seeds, |text| {
+        parse_seeds(&text).unwrap_or_else(|| {
+            panic!("{SEEDS_VARIABLE} must be a seed, or a range like 0..1000, not {text:?}")
+        })
+    });
+    for seed in seeds {
+        let simulation = Simulation::new(seed);
+        if let Err(failure) = contain(|| simulation.play(&mut scenario)) {
+            panic!("{}", simulation.report(seed, &failure));
+        }
+    }
+}
+
+fn parse_seeds(text: &str) -> Option<Range<u64>> {
+    let number = |text: &str| text.trim().replace('_', "").parse::<u64>().ok();
+    let seeds = match text.split_once("..") {
+        Some((start, end)) => number(start)?..number(end)?,
+        None => number(text)?..number(text)?.checked_add(1)?,
+    };
+    (!seeds.is_empty()).then_some(seeds)
+}
+
+/// One run of a scenario. See [`simulate`].
+pub struct Simulation {
+    world: World,
+    audit: Rc<Audit>,
+}
+
+impl Simulation {
+    fn new(seed: u64) -> Self {
+        let mut faults = Faults::seeded(seed);
+        let loops = 1 + faults.random.below(MOST_LOOPS);
+        let world = World::new(loops, faults);
+        let audit = Audit::new(world.memory.clone());
+        for index in 0..loops {
+            let audit = Rc::clone(&audit);
+            let tap = Tap(Box::new(move |chain| chain.on_top_of(audit.auditor())));
+            world.enter(index, |local| local.get_or_init(|| tap));
+        }
+        Self { world, audit }
+    }
+
+    /// From one to three loops, for servers and clients alike. They run only inside
+    /// [`wait`](Self::wait) and [`advance`](Self::advance).
+    pub fn loops(&self) -> &EventLoopGroup {
+        &self.world.group
+    }
+
+    /// Runs the loops until `completion` has its result, and returns that.
+    ///
+    /// # Errors
+    /// The result's own.
+    ///
+    /// # Panics
+    /// If a check fails, or there is no result after a day of virtual time.
+    #[track_caller]
+    pub fn wait<T>(&self, completion: Completion<T>) -> Result<T> {
+        self.run(PATIENCE, || completion.is_complete());
+        assert!(completion.is_complete(), "a completion never came");
+        completion.wait()
+    }
+
+    /// Runs the loops for `duration` of virtual time.
+    ///
+    /// # Panics
+    /// If a check fails.
+    pub fn advance(&self, duration: Duration) {
+        self.run(duration, || false);
+    }
+
+    /// A number below `bound` that follows from the seed, for varying the scenario itself.
+    ///
+    /// # Panics
+    /// If `bound` is zero.
+    pub fn random(&self, bound: usize) -> usize {
+        self.world.memory.kernel().faults.random.below(bound)
+    }
+
+    /// Whether a fault has struck that may fail a connection. Until one does, none may fail.
+    pub fn is_disrupted(&self) -> bool {
+        !self.world.memory.kernel().disruptions.is_empty()
+    }
+
+    fn run(&self, longest: Duration, is_done: impl Fn() -> bool) {
+        let end = self.world.after(longest);
+        loop {
+            if let Some(panic) = take_contained_panic() {
+                resume_unwind(Box::new(message(&panic)));
+            }
+            if is_done() || self.world.now() >= end {
+                return;
+            }
+            if !self.world.step() {
+                self.world.skip_idle_time(end);
+            }
+        }
+    }
+
+    fn play(&self, scenario: impl FnOnce(&Self) -> Result<()>) {
+        take_contained_panic();
+        if let Err(error) = scenario(self) {
+            assert!(self.is_disrupted(), "the scenario failed with no disruption: {error}");
+        }
+        let terminated = self.loops().shutdown_gracefully(Duration::ZERO, Duration::MAX);
+        self.run(PATIENCE, || terminated.is_complete());
+        self.audit.conclude();
+        assert!(terminated.is_complete(), "the loops never ran out of work");
+        // The kernel may still hold jobs, and the last output of closed sockets.
+        self.run(PATIENCE, || self.world.memory.kernel().next_deadline().is_none());
+        let leaked = self.world.memory.kernel().sockets.keys().len();
+        assert!(leaked == 0, "{leaked} sockets were never closed");
+    }
+
+    fn report(&self, seed: u64, failure: &Error) -> String {
+        let (time, why) = (Duration::from_nanos(self.world.now()), message(failure));
+        let disruptions = &self.world.memory.kernel().disruptions;
+        let last = &disruptions[disruptions.len().saturating_sub(DISRUPTIONS_SHOWN)..];
+        format!(
+            "seed {seed} failed at {time:?}: {why}\n\
+             replay it with {SEEDS_VARIABLE}={seed}\n\
+             the last disruptions: {last:#?}"
+        )
+    }
+}
+
+fn message(panic: &Error) -> String {
+    match panic.kind() {
+        ErrorKind::Panicked(message) => message.clone(),
+        _ => panic.to_string(),
+    }
+}
+
+impl fmt::Debug for Simulation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let elapsed = Duration::from_nanos(self.world.now());
+        f.debug_struct("Simulation").field("elapsed", &elapsed).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_seeds;
+
+    #[test]
+    fn seeds_are_one_number_or_a_range_that_is_not_empty() {
+        assert_eq!([" 7\n", "0 .. 1_000"].map(parse_seeds), [Some(7..8), Some(0..1000)]);
+        assert_eq!(["seven", "5..5", "3..", "-1"].map(parse_seeds), [None, None, None, None]);
+    }
+}

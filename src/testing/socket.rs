@@ -1,0 +1,151 @@
+//! One TCP socket as Linux shows it to its owner. The kernel moves the bytes between two of them.
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+
+use crate::slab::Key;
+use crate::sys::Interest;
+use crate::sys::errno::Errno;
+
+pub(super) struct Socket {
+    pub state: State,
+    pub local: SocketAddr,
+    pub remote: SocketAddr,
+    pub peer: Option<Key>,
+    pub watch: Option<Watch>,
+    /// Closed by its owner, and kept only to send the rest of its output.
+    pub orphaned: bool,
+
+    pub input: Input,
+    pub inbox: VecDeque<u8>,
+    /// The most that the inbox holds.
+    pub window: usize,
+
+    pub output: Output,
+    /// Not acknowledged. A byte is acknowledged as it enters the peer's inbox.
+    pub outbox: VecDeque<u8>,
+    pub send_buffer: usize,
+    pub acknowledged: u64,
+    /// Whether the kernel has its next transmission on the agenda.
+    pub transmitting: bool,
+}
+
+pub(super) enum State {
+    Listening {
+        backlog: VecDeque<Key>,
+    },
+    Connecting,
+    Connected,
+    /// Only the first call to meet the error reports it.
+    Broken(Option<Errno>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Input {
+    Open,
+    Ended,
+    /// Ended by a FIN that the peer did not send.
+    Cut,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Output {
+    Open,
+    FinQueued,
+    FinSent,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Watch {
+    pub poller: usize,
+    pub token: u64,
+    pub interest: Interest,
+    /// The errno with which the registration has failed, yet to be reported.
+    pub failure: Option<i32>,
+}
+
+impl Socket {
+    /// Its buffers have no limit yet.
+    pub(super) fn new(state: State, local: SocketAddr, remote: SocketAddr) -> Self {
+        Self {
+            state,
+            local,
+            remote,
+            peer: None,
+            watch: None,
+            orphaned: false,
+            input: Input::Open,
+            inbox: VecDeque::new(),
+            window: usize::MAX,
+            output: Output::Open,
+            outbox: VecDeque::new(),
+            send_buffer: 0,
+            acknowledged: 0,
+            transmitting: false,
+        }
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
+        matches!(self.state, State::Connected)
+    }
+
+    /// Whether data that arrives is kept. If not, it is answered by a reset.
+    pub(super) fn takes_input(&self) -> bool {
+        self.is_connected() && !self.orphaned && self.input == Input::Open
+    }
+
+    pub(super) fn free_window(&self) -> usize {
+        self.window.saturating_sub(self.inbox.len())
+    }
+
+    /// `room` is how much a write would take.
+    pub(super) fn readiness(&self, room: usize) -> Interest {
+        match &self.state {
+            State::Listening { backlog } => Interest::new(!backlog.is_empty(), false),
+            State::Connecting => Interest::NONE,
+            State::Connected => {
+                Interest::new(!self.inbox.is_empty() || self.input != Input::Open, room > 0)
+            }
+            State::Broken(_) => Interest::READ | Interest::WRITE,
+        }
+    }
+
+    pub(super) fn take_error(&mut self) -> Option<Errno> {
+        if let State::Broken(error) = &mut self.state { error.take() } else { None }
+    }
+
+    /// Data comes before an error, and after the error a reset looks like a clean end.
+    pub(super) fn readable_len(&mut self) -> Result<usize, Errno> {
+        match self.state {
+            _ if !self.inbox.is_empty() || self.input != Input::Open => Ok(self.inbox.len()),
+            State::Broken(_) => self.take_error().map_or(Ok(0), Err),
+            _ => Err(Errno::EAGAIN),
+        }
+    }
+
+    pub(super) fn check_writable(&mut self) -> Result<(), Errno> {
+        if self.is_connected() && self.output == Output::Open {
+            Ok(())
+        } else {
+            Err(self.take_error().unwrap_or(Errno::EPIPE))
+        }
+    }
+
+    pub(super) fn shut_output(&mut self) -> Result<(), Errno> {
+        if self.output == Output::Open {
+            self.check_writable()?;
+            self.output = Output::FinQueued;
+        }
+        Ok(())
+    }
+
+    /// Takes an RST. The inbox stays readable, and the outbox stays unacknowledged.
+    pub(super) fn reset(&mut self) {
+        self.state = State::Broken(Some(match (&self.state, self.input, self.output) {
+            (State::Connecting, ..) => Errno::ECONNREFUSED,
+            (State::Connected, Input::Open, _) => Errno::ECONNRESET,
+            (State::Connected, _, Output::Open | Output::FinQueued) => Errno::EPIPE,
+            _ => return,
+        }));
+    }
+}

@@ -1,0 +1,144 @@
+//! The seams, on the system's TCP sockets.
+
+use std::io;
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+
+use super::{Acceptor, Network, Transport};
+use crate::buffer::{Appender, Chunk};
+use crate::sys::errno::Errno;
+use crate::sys::options::{ListenOptions, StreamOptions};
+use crate::sys::{file, options, socket, stream};
+
+pub(crate) struct SystemNetwork;
+
+impl Network for SystemNetwork {
+    fn look_up(&self, name: &str) -> io::Result<Vec<SocketAddr>> {
+        Ok(name.to_socket_addrs()?.collect())
+    }
+
+    fn listen(
+        &self,
+        address: SocketAddr,
+        options: &ListenOptions,
+        accepted: &StreamOptions,
+    ) -> io::Result<Box<dyn Acceptor>> {
+        let socket = socket::listen(address, options, accepted)?;
+        Ok(Box::new(TcpAcceptor { socket, to_set: (!options::ARE_INHERITED).then_some(*accepted) }))
+    }
+
+    fn connect(
+        &self,
+        remote: SocketAddr,
+        local: Option<SocketAddr>,
+        options: &StreamOptions,
+    ) -> io::Result<Box<dyn Transport>> {
+        Ok(Box::new(Tcp::new(socket::connect(remote, local, options)?, remote)))
+    }
+}
+
+pub(crate) struct TcpAcceptor {
+    socket: TcpListener,
+    /// `None` if accepted sockets inherit them.
+    to_set: Option<StreamOptions>,
+}
+
+impl TcpAcceptor {
+    pub(crate) fn adopt(socket: TcpListener, accepted: &StreamOptions) -> io::Result<Self> {
+        socket.set_nonblocking(true)?;
+        // Options set on it now would miss the connections that are in its backlog already.
+        Ok(Self { socket, to_set: Some(*accepted) })
+    }
+}
+
+impl Acceptor for TcpAcceptor {
+    fn descriptor(&self) -> RawFd {
+        self.socket.as_raw_fd()
+    }
+
+    fn accept(&self) -> io::Result<Option<Box<dyn Transport>>> {
+        let Some((stream, peer)) = socket::accept(&self.socket)? else { return Ok(None) };
+        let mut tcp = Tcp::new(stream, peer);
+        // macOS refuses options on a connection that has been reset.
+        if self.to_set.is_some_and(|to_set| options::configure(&tcp.stream, &to_set).is_err()) {
+            tcp.reset_on_drop();
+            return Err(Errno::ECONNABORTED.into());
+        }
+        Ok(Some(Box::new(tcp)))
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.socket.local_addr()
+    }
+}
+
+pub(crate) struct Tcp {
+    stream: TcpStream,
+    /// Kept, because the kernel forgets it on a reset, which is when logs want it.
+    peer: SocketAddr,
+    fin_sent: bool,
+}
+
+impl Tcp {
+    fn new(stream: TcpStream, peer: SocketAddr) -> Self {
+        Self { stream, peer, fin_sent: false }
+    }
+
+    pub(crate) fn adopt(stream: TcpStream, options: &StreamOptions) -> io::Result<Self> {
+        stream.set_nonblocking(true)?;
+        options::configure(&stream, options)?;
+        stream.peer_addr().map(|peer| Self::new(stream, peer))
+    }
+}
+
+impl Transport for Tcp {
+    fn descriptor(&self) -> RawFd {
+        self.stream.as_raw_fd()
+    }
+
+    fn has_connected(&self) -> io::Result<bool> {
+        socket::connect_outcome(&self.stream)
+    }
+
+    fn read(&mut self, buffer: &mut Appender) -> io::Result<Option<usize>> {
+        stream::recv(self.stream.as_fd(), buffer)
+    }
+
+    fn write(&mut self, chunk: Chunk<'_>) -> io::Result<Option<usize>> {
+        match chunk {
+            Chunk::Slices(slices) => stream::write(self.stream.as_fd(), slices),
+            Chunk::File(region, len) => {
+                file::send(self.stream.as_fd(), region.file(), region.offset(), len)
+            }
+        }
+    }
+
+    fn shut_output(&mut self) -> io::Result<()> {
+        // After a reset `shutdown` only says "not connected". The socket's error says why.
+        let cause = |error| self.take_error().unwrap_or(error);
+        self.stream.shutdown(Shutdown::Write).map_err(cause)?;
+        self.fin_sent = true;
+        Ok(())
+    }
+
+    fn unacknowledged(&self) -> u64 {
+        stream::unacknowledged(self.stream.as_fd(), self.fin_sent).unwrap_or(0)
+    }
+
+    fn take_error(&self) -> Option<io::Error> {
+        self.stream.take_error().unwrap_or_else(Some)
+    }
+
+    fn reset_on_drop(&mut self) {
+        // Fails only on a socket that has been reset already.
+        _ = options::reset_on_close(&self.stream);
+    }
+
+    fn local_addr(&self) -> Option<SocketAddr> {
+        self.stream.local_addr().ok()
+    }
+
+    fn peer_addr(&self) -> SocketAddr {
+        self.peer
+    }
+}

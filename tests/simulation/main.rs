@@ -1,0 +1,49 @@
+//! The library under its own simulator. `EDDYLINE_SEEDS` makes the tests named `survives` run more.
+
+mod broadcast;
+mod chaos;
+#[allow(dead_code, reason = "the simulator picks the seeds here")]
+#[path = "../../src/random.rs"]
+mod random;
+mod relay;
+mod requests;
+mod simulator;
+
+use std::sync::{Arc, Mutex};
+
+use eddyline::testing::Simulation;
+use eddyline::{ChannelOptions, Closed, Frame};
+use random::Random;
+
+const SEEDS: std::ops::Range<u64> = 0..300;
+
+/// What one handler has seen.
+#[derive(Debug, Default)]
+struct Seen {
+    messages: Vec<Frame>,
+    input_closed: bool,
+    closed: Option<Closed>,
+}
+
+type Shared<T> = Arc<Mutex<T>>;
+
+/// For choices that are made inside handlers.
+fn dice(sim: &Simulation) -> Random {
+    Random::new(sim.random(usize::MAX) as u64)
+}
+
+/// From none to 32 KiB, mostly few.
+fn some_bytes(random: &mut Random) -> Frame {
+    let len = random.magnitude(15) as usize;
+    random.bytes(len).into()
+}
+
+/// Settings that change how a channel gets its work done, and not the result.
+fn some_tuning(random: &mut Random) -> ChannelOptions {
+    let high = random.magnitude(17) as usize;
+    ChannelOptions::new()
+        .watermarks(random.below(high + 1), high)
+        .read_budget(*random.pick(&[1, 4]))
+        .write_budget(*random.pick(&[1, 16]))
+        .max_owed_replies(*random.pick(&[1, 3, 16]))
+}
