@@ -103,7 +103,7 @@ impl ChannelState {
             back_pressure: options.back_pressure.unwrap_or(transport.is_some()),
             output: Output::Open,
             outbound: ChannelOutboundBuffer::default(),
-            write_alarm: options.decode_stop_mark().min(options.max_pending) as u64,
+            write_alarm: options.decode_stop_mark() as u64,
             writability: Writability::Writable,
             written: false,
             blocked: false,

@@ -102,7 +102,10 @@ impl ChannelState {
 
     #[cold]
     fn enforce_limits(&mut self) -> Result<()> {
-        if self.outbound.memory() > self.options.max_pending {
+        // The cap is one budget for the pipeline and the handles, so each has to see the other's use.
+        self.publish();
+        if self.outbound.memory() as u64 + self.queued_elsewhere() > self.options.max_pending as u64
+        {
             let error = Error::from(over_cap(self.options.max_pending));
             self.abort_with(error.clone());
             return Err(error);

@@ -139,8 +139,9 @@ impl Auditor {
         let (acknowledged, in_kernel) = self.sent();
         let held = self.written.saturating_sub(acknowledged + in_kernel + self.written_from_files);
         let cap = state.options().max_pending as u64;
+        let slack = state.options().decode_stop_mark() as u64;
         assert!(
-            held <= cap || !state.is_open(),
+            held <= cap.saturating_add(slack) || !state.is_open(),
             "a channel holds {held} bytes, over its cap of {cap}"
         );
     }

@@ -166,7 +166,10 @@ fn message(panic: &Error) -> String {
 impl fmt::Debug for Simulation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let elapsed = Duration::from_nanos(self.world.now());
-        f.debug_struct("Simulation").field("elapsed", &elapsed).finish_non_exhaustive()
+        f.debug_struct("Simulation")
+            .field("elapsed", &elapsed)
+            .field("disruptions", &self.world.memory.kernel().disruptions)
+            .finish_non_exhaustive()
     }
 }
 

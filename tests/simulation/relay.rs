@@ -1,4 +1,4 @@
-//! A stream each way through a proxy, which holds little and lets no cut stream look complete.
+//! A stream each way through a proxy, which lets no cut stream look complete.
 
 use std::mem;
 
@@ -62,6 +62,8 @@ fn scenario(sim: &Simulation) -> Result<()> {
         assert!(sent.starts_with(&received), "the proxy changed the stream");
         let is_whole = seen.input_closed && received.len() == sent.len();
         assert!(is_whole || sim.is_disrupted(), "the proxy lost the end of the stream");
+        let got_false_fin = format!("{sim:?}").contains("HalfClose");
+        assert!(is_whole || !seen.input_closed || got_false_fin, "a cut stream looks complete");
     }
     outcomes.into_iter().collect()
 }

@@ -130,3 +130,24 @@ fn calls_are_bounded() {
     assert_fails(test.result(calls.pop().unwrap()), "limit of 10 queued calls");
     test.result(calls.swap_remove(0)).unwrap();
 }
+
+#[test]
+fn a_handler_and_its_handles_share_one_cap() {
+    let open = |write_both: fn(&mut eddyline::Context<'_, Probe>) -> eddyline::Result<()>| {
+        let options = ChannelOptions::new().watermarks(10, 100).max_pending(40_000);
+        let probe = Log::default().probe().on("active", write_both);
+        TestLoop::new().open_with(options, |p| p.handler(probe))
+    };
+    let handler_first = open(|cx| {
+        cx.write(pattern(30_000).into())?;
+        assert_fails(cx.channel().write(pattern(30_000).into()), "limit of 40000");
+        Ok(())
+    });
+    assert_eq!(handler_first.receive().len(), 30_000);
+
+    let handle_first = open(|cx| {
+        cx.channel().write(pattern(30_000).into()).unwrap();
+        cx.write(pattern(30_000).into())
+    });
+    assert_fails(handle_first.outcome().unwrap(), "limit of 40000");
+}
