@@ -1,13 +1,13 @@
 //! A bounded pool of threads for work that would block a loop.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use crate::error::{Error, ErrorKind, Result, contain};
 use crate::promise::{Completion, Promise};
-use crate::sync::lock;
+use crate::sync::{Condvar, Mutex, lock, wait_while};
 
 /// A thread with nothing to do for this long exits, so an unused pool costs nothing.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
@@ -81,10 +81,7 @@ impl Threads {
     fn work(&self) {
         let mut state = lock(&self.state);
         loop {
-            let woken = self
-                .job_queued
-                .wait_timeout_while(state, KEEP_ALIVE, |state| state.jobs.is_empty());
-            state = woken.unwrap_or_else(PoisonError::into_inner).0;
+            state = wait_while(&self.job_queued, state, KEEP_ALIVE, |state| state.jobs.is_empty());
             state.idle -= 1;
             let Some(job) = state.jobs.pop_front() else { break };
             drop(state);

@@ -57,7 +57,7 @@ pub enum ErrorKind {
     },
     /// The channel is closed, or closing.
     Closed,
-    /// The channel ended with this many bytes of output not delivered.
+    /// This many bytes of a channel's output were not delivered.
     Unsent(u64),
     /// The event loop has shut down.
     ShutDown,
@@ -176,7 +176,7 @@ impl fmt::Display for Error {
             }
             Full { what, limit } => write!(f, "reached the limit of {limit} {what}"),
             Closed => f.write_str("the channel is closed"),
-            Unsent(bytes) => write!(f, "the channel ended with {bytes} bytes unsent"),
+            Unsent(bytes) => write!(f, "the channel has left {bytes} bytes unsent"),
             ShutDown => f.write_str("the event loop has shut down"),
             Abandoned => f.write_str("a promise or reply was dropped without an answer"),
             Invalid(why) => f.write_str(why),
@@ -224,5 +224,7 @@ fn report_panic(payload: Box<dyn Any + Send>) -> Error {
     tracing::error!(target: "eddyline::panic", panic = ?message, "a callback panicked");
     let error = Error::from(ErrorKind::Panicked(message.to_owned()));
     _ = FIRST_PANIC.try_with(|first| first.set(first.take().or(Some(error.clone()))));
+    // A payload can panic in turn when it is dropped.
+    _ = contain(|| drop(payload));
     error
 }

@@ -1,22 +1,64 @@
 //! Synchronisation primitives, swapped for loom's when its models run.
 
-#[cfg(not(all(test, loom)))]
-pub(crate) use std::sync::atomic;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::PoisonError;
 
-#[cfg(all(test, loom))]
-pub(crate) use loom::sync::atomic;
+pub(crate) use primitives::*;
 
 /// Locks whether or not a holder panicked: no lock in this crate is held across a broken invariant.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Checks every interleaving with up to three preemptions. Without a bound, the retries of a
-/// compare-and-swap loop keep a model of three threads from finishing.
+#[cfg(not(all(test, loom)))]
+mod primitives {
+    pub(crate) use std::sync::{Arc, Condvar, Mutex, MutexGuard, atomic};
+    pub(crate) use std::thread_local as per_thread;
+    use std::time::Duration;
+
+    pub(crate) fn wait_while<'a, T>(
+        condvar: &Condvar,
+        guard: MutexGuard<'a, T>,
+        timeout: Duration,
+        condition: impl FnMut(&mut T) -> bool,
+    ) -> MutexGuard<'a, T> {
+        let woken = condvar.wait_timeout_while(guard, timeout, condition);
+        woken.unwrap_or_else(super::PoisonError::into_inner).0
+    }
+}
+
 #[cfg(all(test, loom))]
-pub(crate) fn model(scenario: fn()) {
-    let mut builder = loom::model::Builder::new();
-    builder.preemption_bound = Some(3);
-    builder.check(scenario);
+mod primitives {
+    use std::time::Duration;
+
+    pub(crate) use loom::sync::{Arc, Condvar, Mutex, MutexGuard, atomic};
+
+    macro_rules! per_thread {
+        (static $name:ident: $type:ty = const $value:block;) => {
+            loom::thread_local!(static $name: $type = $value);
+        };
+    }
+    pub(crate) use per_thread;
+
+    /// loom has no time, so a timeout is either over at once or never.
+    pub(crate) fn wait_while<'a, T>(
+        condvar: &Condvar,
+        mut guard: MutexGuard<'a, T>,
+        timeout: Duration,
+        mut condition: impl FnMut(&mut T) -> bool,
+    ) -> MutexGuard<'a, T> {
+        while !timeout.is_zero() && condition(&mut guard) {
+            guard = condvar.wait(guard).unwrap();
+        }
+        guard
+    }
+
+    /// Checks every interleaving with up to three preemptions. Without a bound, the retries of a
+    /// compare-and-swap loop keep a model of three threads from finishing.
+    pub(crate) fn model(scenario: impl Fn() + Copy + Send + Sync + 'static) {
+        let mut builder = loom::model::Builder::new();
+        (builder.preemption_bound, builder.max_branches) = (Some(3), 10_000);
+        // loom's own stacks are too small for a whole event loop.
+        let roomy = || loom::thread::Builder::new().stack_size(1 << 15);
+        builder.check(move || roomy().spawn(scenario).unwrap().join().unwrap());
+    }
 }

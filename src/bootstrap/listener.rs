@@ -110,8 +110,7 @@ impl Listener {
             Incoming { transport, options: Arc::clone(&service.options), permit: None };
         if let Err(why) = self.vet(&mut incoming) {
             let peer = incoming.peer_addr();
-            tracing::debug!(target: TARGET, %peer, why, "refused a connection");
-            return incoming.transport.reset_on_drop();
+            return tracing::debug!(target: TARGET, %peer, why, "refused a connection");
         }
         let (worker, service) = (self.binding.workers.next(), Arc::clone(service));
         let spawn = move |incoming, local: &LocalLoop| report((service.spawn)(local, incoming));

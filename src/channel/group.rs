@@ -1,7 +1,7 @@
 //! Writes to, or closes, many channels at once.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::{fmt, mem};
 
 use super::message::weight;
@@ -12,10 +12,9 @@ use crate::event_loop::{EventLoop, LocalLoop};
 use crate::pipeline::{Chain, Encoder};
 use crate::promise::{self, Completion};
 use crate::slab::Key;
-use crate::state::{ChannelId, ChannelState, Hold, Output};
-use crate::sync::lock;
+use crate::state::{ChannelId, ChannelState, Hold, Output, TARGET};
+use crate::sync::{Mutex, MutexGuard, lock};
 
-const TARGET: &str = "eddyline::channel";
 /// The most that may wait for one loop to take it.
 const MAX_QUEUED: usize = 32 * 1024 * 1024;
 const HIGH_WATERMARK: usize = 1024 * 1024;

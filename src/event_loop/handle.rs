@@ -2,8 +2,8 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::task::Waker;
 
 use super::LocalLoop;
@@ -13,6 +13,7 @@ use crate::clock::Clock;
 use crate::error::{Error, ErrorKind, Result, contain};
 use crate::promise::{Completion, Promise};
 use crate::queue::{Consumer, Queue};
+use crate::sync::atomic::AtomicUsize;
 use crate::transport::Network;
 
 /// A handle to one event loop, for use from any thread.

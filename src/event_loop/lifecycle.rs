@@ -1,8 +1,7 @@
 //! A loop's thread, from its lazy start to its join.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU8};
-use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use super::EventLoop;
@@ -10,7 +9,8 @@ use super::builder::Settings;
 use super::reactor::{Descriptor, Reactor};
 use crate::error::{Error, Result, contain};
 use crate::promise::{Completion, Latch};
-use crate::sync::lock;
+use crate::sync::atomic::{AtomicBool, AtomicU8};
+use crate::sync::{Mutex, lock};
 use crate::sys::{self, NativePoller};
 
 /// Where a loop is in its life. It only moves down this list, though it may skip a step.

@@ -13,6 +13,7 @@ use super::shutdown::Shutdown;
 use super::timers::Action;
 use super::values::Values;
 use crate::slab::{Key, Slab};
+use crate::sync::per_thread;
 use crate::sys::Poller;
 use crate::timer::Timers;
 
@@ -37,7 +38,7 @@ pub(super) struct Parts {
     pub values: RefCell<Values>,
 }
 
-thread_local! {
+per_thread! {
     static CURRENT: RefCell<Option<LocalLoop>> = const { RefCell::new(None) };
 }
 

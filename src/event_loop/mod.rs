@@ -6,6 +6,8 @@ mod group;
 mod handle;
 mod lifecycle;
 mod local;
+#[cfg(all(test, loom))]
+mod models;
 mod reactor;
 mod remote_timer;
 mod residents;

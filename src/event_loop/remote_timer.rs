@@ -1,13 +1,13 @@
 //! Timers, as set from any thread.
 
 use std::ops::ControlFlow;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::timers::{Action, Cadence};
 use super::{EventLoop, LocalLoop, Rejected, TimerId};
 use crate::slab::Key;
-use crate::sync::lock;
+use crate::sync::{Mutex, lock};
 
 /// A handle to a timer, for use from any thread. Dropping it leaves the timer set.
 #[derive(Clone, Debug)]

@@ -4,8 +4,9 @@ use tracing::{debug, warn};
 
 use super::{ChannelState, Hold};
 use crate::error::{Error, ErrorKind, Fault, Result};
+use crate::transport::Transport;
 
-const TARGET: &str = "eddyline::channel";
+pub(crate) const TARGET: &str = "eddyline::channel";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Input {
@@ -257,13 +258,10 @@ impl ChannelState {
     }
 
     /// Sums up a finished channel, for its `inactive` event.
-    pub(crate) fn conclude(&mut self) -> Closed {
+    pub(crate) fn conclude(&self) -> Closed {
         let mut unsent = self.rare.as_ref().map_or(0, |rare| rare.unwritten);
         if self.output == Output::Aborted {
             unsent += self.bytes_written() - self.bytes_acknowledged() + self.queued_elsewhere();
-        }
-        if self.output == Output::Aborted || self.ending == Ending::Reset {
-            self.transport.iter_mut().for_each(|transport| transport.reset_on_drop());
         }
         if unsent > 0 {
             warn!(target: TARGET, channel = %self.id(), unsent, "output was lost");
@@ -275,7 +273,8 @@ impl ChannelState {
     /// Closes the socket, and ends everything that waits on the channel.
     pub(crate) fn dispose(mut self, closed: &Closed) {
         self.notify_waiters();
-        self.transport = None;
+        let is_clean = self.output != Output::Aborted && self.ending == Ending::Fin;
+        self.transport.take().filter(|_| is_clean).into_iter().for_each(Transport::close);
         if let Some(rare) = self.rare {
             let error = closed.to_result().err().unwrap_or_else(|| ErrorKind::Closed.into());
             rare.flushes.into_iter().for_each(|(_, promise)| promise.complete(Err(error.clone())));

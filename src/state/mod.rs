@@ -17,7 +17,7 @@ use std::os::fd::RawFd;
 use std::sync::Arc;
 
 pub use closing::{CloseReason, Closed};
-pub(crate) use closing::{Input, Output};
+pub(crate) use closing::{Input, Output, TARGET};
 pub(crate) use deferred::{Deferred, LinkId, Place};
 pub use options::{ChannelOptions, FlushMode, ReadMode};
 pub(crate) use reading::Hold;

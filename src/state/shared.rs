@@ -1,9 +1,8 @@
 //! The part of a channel that its handles can see from any thread.
 
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex};
 
 use super::ChannelOptions;
 use super::attributes::Attributes;
@@ -11,7 +10,8 @@ use super::ledger::Ledger;
 use crate::event_loop::EventLoop;
 use crate::promise::Latch;
 use crate::slab::Key;
-use crate::sync::lock;
+use crate::sync::atomic::{AtomicU64, AtomicUsize};
+use crate::sync::{Mutex, lock};
 
 /// Tells a channel from every other that this process has had.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]

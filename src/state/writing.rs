@@ -4,7 +4,7 @@ use std::io;
 use std::mem;
 
 use super::ledger::over_cap;
-use super::{ChannelState, Hold, Output, Shared};
+use super::{ChannelState, Hold, Output, Rare, Shared};
 use crate::buffer::{Payload, Sink};
 use crate::error::{Error, ErrorKind, Result};
 use crate::promise::Promise;
@@ -205,10 +205,13 @@ impl ChannelState {
         Some(self.writability == Writability::Writable)
     }
 
-    /// Completes `promise` when all output so far has been sent.
+    /// Completes `promise` when all output so far has been sent, which a lost message never will be.
     pub(crate) fn await_sent(&mut self, promise: Promise<()>) {
         let position = self.outbound.written();
-        self.rare().flushes.push_back((position, promise));
+        match self.rare() {
+            Rare { unwritten: 0, flushes, .. } => flushes.push_back((position, promise)),
+            Rare { unwritten, .. } => promise.complete(Err(ErrorKind::Unsent(*unwritten).into())),
+        }
     }
 
     pub(crate) fn await_room(&mut self, promise: Promise<()>) {

@@ -4,7 +4,7 @@ use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::RawFd;
 use std::os::unix::fs::FileExt;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::thread;
 
 use super::faults::{Disruption, Nuisance};
@@ -12,7 +12,7 @@ use super::kernel::Kernel;
 use super::socket::State;
 use crate::buffer::{Appender, Chunk};
 use crate::slab::Key;
-use crate::sync::lock;
+use crate::sync::{Mutex, MutexGuard, lock};
 use crate::sys::errno::{self, Errno};
 use crate::sys::options::{ListenOptions, StreamOptions};
 use crate::transport::{Acceptor, Network, Transport};
@@ -38,7 +38,7 @@ impl Memory {
     }
 
     pub(super) fn own(&self, key: Key) -> Box<Descriptor> {
-        Box::new(Descriptor { memory: self.clone(), key, resets_on_drop: false })
+        Box::new(Descriptor { memory: self.clone(), key, resets_on_drop: true })
     }
 }
 
@@ -211,8 +211,8 @@ impl Transport for Descriptor {
         self.memory.kernel().socket(self.key).take_error().map(Into::into)
     }
 
-    fn reset_on_drop(&mut self) {
-        self.resets_on_drop = true;
+    fn close(mut self: Box<Self>) {
+        self.resets_on_drop = false;
     }
 
     fn local_addr(&self) -> Option<SocketAddr> {

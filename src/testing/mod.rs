@@ -47,6 +47,9 @@ mod peer;
 mod simulation;
 mod test_loop;
 
+#[cfg(all(test, loom))]
+mod models;
+
 pub use peer::TestPeer;
 pub use simulation::{Simulation, simulate};
 pub use test_loop::TestLoop;

@@ -42,7 +42,8 @@ pub(crate) trait Acceptor: Send {
     fn local_addr(&self) -> io::Result<SocketAddr>;
 }
 
-/// A non-blocking byte stream, which dropping closes.
+/// A non-blocking byte stream. Dropping it resets the connection, so that no path of failure can
+/// pass for a clean end.
 pub(crate) trait Transport: Send {
     /// What the loop's poller knows this stream by.
     fn descriptor(&self) -> RawFd;
@@ -65,8 +66,8 @@ pub(crate) trait Transport: Send {
     /// The error that the next read or write would meet.
     fn take_error(&self) -> Option<io::Error>;
 
-    /// Makes dropping reset the connection, so that the peer cannot take it for a clean end.
-    fn reset_on_drop(&mut self);
+    /// Ends it cleanly, with a FIN unless that has been sent.
+    fn close(self: Box<Self>);
 
     fn local_addr(&self) -> Option<SocketAddr>;
 

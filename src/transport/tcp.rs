@@ -58,10 +58,9 @@ impl Acceptor for TcpAcceptor {
 
     fn accept(&self) -> io::Result<Option<Box<dyn Transport>>> {
         let Some((stream, peer)) = socket::accept(&self.socket)? else { return Ok(None) };
-        let mut tcp = Tcp::new(stream, peer);
+        let tcp = Tcp::new(stream, peer);
         // macOS refuses options on a connection that has been reset.
         if self.to_set.is_some_and(|to_set| options::configure(&tcp.stream, &to_set).is_err()) {
-            tcp.reset_on_drop();
             return Err(Errno::ECONNABORTED.into());
         }
         Ok(Some(Box::new(tcp)))
@@ -76,12 +75,19 @@ pub(crate) struct Tcp {
     stream: TcpStream,
     /// Kept, because the kernel forgets it on a reset, which is when logs want it.
     peer: SocketAddr,
-    fin_sent: bool,
+    phase: Phase,
+}
+
+#[derive(PartialEq, Eq)]
+enum Phase {
+    Open,
+    FinSent,
+    Closed,
 }
 
 impl Tcp {
     fn new(stream: TcpStream, peer: SocketAddr) -> Self {
-        Self { stream, peer, fin_sent: false }
+        Self { stream, peer, phase: Phase::Open }
     }
 
     pub(crate) fn adopt(stream: TcpStream, options: &StreamOptions) -> io::Result<Self> {
@@ -117,21 +123,20 @@ impl Transport for Tcp {
         // After a reset `shutdown` only says "not connected". The socket's error says why.
         let cause = |error| self.take_error().unwrap_or(error);
         self.stream.shutdown(Shutdown::Write).map_err(cause)?;
-        self.fin_sent = true;
+        self.phase = Phase::FinSent;
         Ok(())
     }
 
     fn unacknowledged(&self) -> u64 {
-        stream::unacknowledged(self.stream.as_fd(), self.fin_sent).unwrap_or(0)
+        stream::unacknowledged(self.stream.as_fd(), self.phase == Phase::FinSent).unwrap_or(0)
     }
 
     fn take_error(&self) -> Option<io::Error> {
         self.stream.take_error().unwrap_or_else(Some)
     }
 
-    fn reset_on_drop(&mut self) {
-        // Fails only on a socket that has been reset already.
-        _ = options::reset_on_close(&self.stream);
+    fn close(mut self: Box<Self>) {
+        self.phase = Phase::Closed;
     }
 
     fn local_addr(&self) -> Option<SocketAddr> {
@@ -140,5 +145,14 @@ impl Transport for Tcp {
 
     fn peer_addr(&self) -> SocketAddr {
         self.peer
+    }
+}
+
+impl Drop for Tcp {
+    fn drop(&mut self) {
+        if self.phase != Phase::Closed {
+            // Fails only on a socket that has been reset already.
+            _ = options::reset_on_close(&self.stream);
+        }
     }
 }

@@ -9,6 +9,8 @@ use eddyline::{Bootstrap, ChannelGroup, Context, Frame, Handler, Result, ServerB
 use crate::requests::Recorder;
 use crate::{SEEDS, Seen, Shared, dice, some_bytes, some_tuning};
 
+const GOODBYE: &str = "that was all, so close everyone";
+
 struct Member(ChannelGroup<Frame>);
 
 impl Handler for Member {
@@ -21,17 +23,16 @@ impl Handler for Member {
     }
 
     fn read(&mut self, cx: &mut Context<'_, Self>, message: Frame) -> Result<()> {
-        self.0.write_from(cx, message);
-        Ok(())
-    }
-
-    fn input_closed(&mut self, _: &mut Context<'_, Self>) -> Result<()> {
-        self.0.close();
+        if message == GOODBYE {
+            self.0.close();
+        } else {
+            self.0.write_from(cx, message);
+        }
         Ok(())
     }
 }
 
-fn scenario(sim: &Simulation) -> Result<()> {
+pub fn scenario(sim: &Simulation) -> Result<()> {
     let mut random = dice(sim);
     let group = match random.below(2) {
         0 => ChannelGroup::new(),
@@ -58,10 +59,9 @@ fn scenario(sim: &Simulation) -> Result<()> {
     assert!(all_joined || sim.is_disrupted());
 
     let messages: Vec<_> = (0..random.below(16)).map(|_| some_bytes(&mut random)).collect();
-    for message in &messages {
+    for message in messages.iter().chain([&GOODBYE.into()]) {
         members[0].write(message.clone()).map_err(|refused| refused.error)?;
     }
-    members[0].close_output();
     sim.advance(Duration::from_secs(60));
     assert_eq!(seen[0].lock().unwrap().messages.len(), 0, "the sender heard itself");
     for seen in seen[1..].iter().filter(|_| all_joined) {

@@ -67,16 +67,19 @@ impl Chaos {
         let mut random = Random::new(stage.random.bits());
         let (other, group) = (random.pick(&stage.channels).clone(), stage.group.clone());
         drop(stage);
-        (0..deeds).try_for_each(|_| match random.below(12) {
-            0 => Ok(self.end(cx, &other, &mut random)),
-            1..=3 => Ok(self.reach_out(cx, &other, &group, &mut random)),
-            _ => self.carry_on(cx, &mut random),
-        })
+        for _ in 0..deeds {
+            match random.below(12) {
+                0 => self.end(cx, &other, &mut random),
+                1..=3 => self.reach_out(cx, &other, &group, &mut random),
+                _ => self.carry_on(cx, &mut random)?,
+            }
+        }
+        Ok(())
     }
 
     fn carry_on(&mut self, cx: &mut Context<'_, Self>, random: &mut Random) -> Result<()> {
         let delay = Duration::from_nanos(random.magnitude(36));
-        match random.below(14) {
+        match random.below(15) {
             0 => cx.flush()?,
             1 => self.expect(cx.flushed()),
             2 => cx.pause_reading(),
@@ -88,6 +91,7 @@ impl Chaos {
                 cx.local_loop().schedule(delay, |_| token.complete(Ok(reply)));
             }
             8 => cx.set_back_pressure(random.below(2) == 0),
+            9 => (0..32).try_for_each(|_| cx.write(some_payload(random)))?,
             _ => cx.write(some_payload(random))?,
         }
         Ok(())

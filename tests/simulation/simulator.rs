@@ -9,7 +9,7 @@ use eddyline::{
     Bootstrap, Channel, Context, Error, Frame, Handler, LocalLoop, Promise, Result, ServerBootstrap,
 };
 
-use crate::{SEEDS, chaos};
+use crate::{SEEDS, broadcast, chaos};
 
 /// Ignores a shutdown, and the end of its input.
 #[derive(Clone, Copy)]
@@ -100,6 +100,10 @@ fn every_seed_replays_exactly_and_they_reach_every_kind_of_ending() {
     let [first, second] = [(); 2].map(|()| {
         let mut diaries = Vec::new();
         simulate(SEEDS, |sim| chaos::scenario(sim).map(|diary| diaries.push(diary)));
+        simulate(SEEDS, |sim| {
+            broadcast::scenario(sim)
+                .map(|()| diaries.push(vec![format!("{sim:?} {}", sim.random(usize::MAX))]))
+        });
         diaries
     });
     assert!(first == second);

@@ -178,7 +178,7 @@ fn an_abort_resets_and_reports_what_it_dropped() {
     });
     client.write_all(b"12345").unwrap();
     assert_eq!(client.read(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionReset);
-    assert_fails(rig.log.closed().to_result(), "ended with 5 bytes unsent");
+    assert_fails(rig.log.closed().to_result(), "left 5 bytes unsent");
 }
 
 #[test]

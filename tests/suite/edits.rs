@@ -222,6 +222,7 @@ fn old_handles_get_their_message_back_once_the_type_has_changed() {
     assert_fails(Err::<(), _>(refused), "takes another type now");
     log.channel::<String>(1).write("string".to_owned()).unwrap();
     assert_eq!(peer.receive(), "next\nstring\n");
+    assert_fails(test.result(peer.channel().flush()), "113 bytes unsent");
     peer.channel().close();
     peer.end_input();
     assert_eq!((log.closed().error.is_none(), log.closed().unsent), (true, 17 + 96));

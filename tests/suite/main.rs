@@ -13,6 +13,7 @@ mod examples;
 mod groups;
 mod handles;
 mod loops;
+mod misuse;
 mod pipelines;
 mod promises;
 #[path = "../../src/random.rs"]

@@ -181,8 +181,7 @@ fn the_listeners_handler_can_refuse_and_a_panic_in_it_or_the_pipeline_costs_one_
             p.handler(echo(Log::default().probe()))
         });
     let address = server.bind("127.0.0.1:0").unwrap().local_addr();
-    assert!(is_refused(address) && is_refused(address));
-    assert_eq!(read_to_end(connect(address)), b"");
+    assert_eq!([address; 3].map(is_refused), [true; 3]);
     let welcome = connect(address);
     assert_echoes(&welcome, b"welcome");
     assert_eq!(log.all()[3], welcome.local_addr().unwrap().to_string());

@@ -1,15 +1,17 @@
 //! One-shot results that can be waited for, listened to or awaited.
 
+#[cfg(all(test, loom))]
+mod models;
+
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::pin::Pin;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::task::{self, Poll, Waker};
 use std::time::Duration;
 use std::{fmt, mem};
 
 use crate::error::{Error, ErrorKind, Result, contain};
-use crate::sync::lock;
+use crate::sync::{Arc, Condvar, Mutex, lock, per_thread, wait_while};
 
 /// The writing end of a [`Completion`]. Dropping it unanswered completes with
 /// [`ErrorKind::Abandoned`], so nobody waits for ever.
@@ -128,9 +130,7 @@ impl<T> Completion<T> {
         if state.is_pending() {
             LoopThread::forbid_blocking()?;
             *state = State::Pending(Audience::Thread);
-            let woken =
-                self.0.completed.wait_timeout_while(state, timeout, |state| state.is_pending());
-            state = woken.unwrap_or_else(PoisonError::into_inner).0;
+            state = wait_while(&self.0.completed, state, timeout, |state| state.is_pending());
         }
         if state.is_pending() {
             return Err(ErrorKind::TimedOut { waiting_for: "a completion", after: timeout }.into());
@@ -279,7 +279,7 @@ pub(crate) fn all(parts: impl IntoIterator<Item = Completion<()>>) -> Completion
     completion
 }
 
-thread_local! {
+per_thread! {
     static LOOPS_ON_THREAD: Cell<usize> = const { Cell::new(0) };
 }
 
@@ -288,12 +288,12 @@ pub(crate) struct LoopThread(PhantomData<*const ()>);
 
 impl LoopThread {
     pub(crate) fn claim() -> Self {
-        LOOPS_ON_THREAD.set(LOOPS_ON_THREAD.get() + 1);
+        LOOPS_ON_THREAD.with(|loops| loops.update(|count| count + 1));
         Self(PhantomData)
     }
 
     fn forbid_blocking() -> Result<()> {
-        match LOOPS_ON_THREAD.get() {
+        match LOOPS_ON_THREAD.with(Cell::get) {
             0 => Ok(()),
             _ => Err(Error::invalid(
                 "waiting would block this thread's event loop; use `on_complete` or `when_done`",
@@ -304,6 +304,6 @@ impl LoopThread {
 
 impl Drop for LoopThread {
     fn drop(&mut self) {
-        LOOPS_ON_THREAD.set(LOOPS_ON_THREAD.get() - 1);
+        LOOPS_ON_THREAD.with(|loops| loops.update(|count| count - 1));
     }
 }
