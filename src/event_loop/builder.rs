@@ -142,7 +142,7 @@ impl LoopBuilder {
             let waker = poller.waker();
             let lifecycle =
                 Lifecycle::new(Some(Launch { poller, settings: Arc::clone(&settings), index }));
-            Ok(EventLoop::new(waker, host.clone(), lifecycle, self.max_tasks))
+            Ok(EventLoop::new(EventLoop::new_id(), waker, host.clone(), lifecycle, self.max_tasks))
         });
         Ok(EventLoopGroup::owning(loops.collect::<Result<_>>()?, self.chooser))
     }
@@ -155,12 +155,15 @@ impl LoopBuilder {
         self.validate()?;
         let poller = new_poller()?;
         let descriptor = poller.as_fd().try_clone_to_owned()?;
-        EmbeddedLoop::around(self.build_on(Box::new(poller), self.system_host()), descriptor)
+        EmbeddedLoop::around(
+            self.build_on(EventLoop::new_id(), Box::new(poller), self.system_host()),
+            descriptor,
+        )
     }
 
     /// The seam through which tests put a loop on another poller and host.
-    pub(crate) fn build_on(&self, poller: Box<dyn Poller>, host: Host) -> Reactor {
-        let handle = EventLoop::new(poller.waker(), host, Lifecycle::new(None), self.max_tasks);
+    pub(crate) fn build_on(&self, id: u64, poller: Box<dyn Poller>, host: Host) -> Reactor {
+        let handle = EventLoop::new(id, poller.waker(), host, Lifecycle::new(None), self.max_tasks);
         Reactor::new(handle, poller, &self.settings, Descriptor::Exposed)
     }
 

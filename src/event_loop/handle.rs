@@ -62,15 +62,19 @@ pub struct Rejected<T> {
 }
 
 impl EventLoop {
+    pub(crate) fn new_id() -> u64 {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        NEXT_ID.fetch_add(1, Relaxed)
+    }
+
     pub(super) fn new(
+        id: u64,
         waker: Waker,
         Host { clock, blocking, network }: Host,
         lifecycle: Lifecycle,
         max_tasks: Option<usize>,
     ) -> Self {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let (id, queue, tasks) =
-            (NEXT_ID.fetch_add(1, Relaxed), Queue::default(), AtomicUsize::new(0));
+        let (queue, tasks) = Default::default();
         Self(Arc::new(Shared {
             id,
             queue,
@@ -200,7 +204,6 @@ impl EventLoop {
         &self.0.network
     }
 
-    /// No other loop of this process has had it.
     pub(crate) fn id(&self) -> u64 {
         self.0.id
     }

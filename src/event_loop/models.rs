@@ -54,7 +54,7 @@ impl Poller for Arc<Doorbell> {
 fn reactor(builder: LoopBuilder) -> Reactor {
     let (clock, network) = (Clock::manual(Arc::default()), Arc::new(SystemNetwork));
     let blocking = BlockingPool::Simulated(Arc::new(|job| job()));
-    builder.build_on(Box::new(Arc::<Doorbell>::default()), Host { clock, blocking, network })
+    builder.build_on(0, Box::new(Arc::<Doorbell>::default()), Host { clock, blocking, network })
 }
 
 fn on_a_thread<T: 'static>(reactor: &Reactor, act: fn(&EventLoop) -> T) -> JoinHandle<T> {

@@ -296,7 +296,8 @@ impl LoopThread {
         match LOOPS_ON_THREAD.with(Cell::get) {
             0 => Ok(()),
             _ => Err(Error::invalid(
-                "waiting would block this thread's event loop; use `on_complete` or `when_done`",
+                "waiting would block this thread's event loop; use `on_complete` or `when_done`, \
+                 or in a scenario `Simulation::wait`",
             )),
         }
     }

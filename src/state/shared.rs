@@ -13,7 +13,7 @@ use crate::slab::Key;
 use crate::sync::atomic::{AtomicU64, AtomicUsize};
 use crate::sync::{Mutex, lock};
 
-/// Tells a channel from every other that this process has had.
+/// Tells a channel from every other that this process has had. Each simulation counts afresh.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ChannelId {
     event_loop: u64,

@@ -61,7 +61,7 @@ impl Audit {
     /// For when the loops have been told to shut down, and have had time to.
     pub(super) fn conclude(&self) {
         let open = self.open.borrow();
-        assert!(open.is_empty(), "channels stayed open through a shutdown: {open:?}");
+        assert!(open.is_empty(), "channels stayed open through the shutdown: {open:?}");
         for completion in self.completions.take() {
             assert!(completion.is_complete(), "a channel's completion never came");
             let is_abandoned = |error: crate::Error| matches!(error.kind(), ErrorKind::Abandoned);

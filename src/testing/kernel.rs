@@ -1,7 +1,7 @@
 //! The network between sockets in memory: handshakes, transmissions, resets, and their timing.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -24,18 +24,20 @@ pub(super) struct Kernel {
     /// For each poller, the indices of the sockets that may be ready.
     pub stirred: Vec<BTreeSet<u32>>,
     pub bytes_moved: u64,
-    listeners: BTreeMap<SocketAddr, Vec<Key>>,
+    /// By port.
+    listeners: BTreeMap<u16, Vec<Key>>,
     agenda: Timers<Happening>,
     time: Arc<AtomicU64>,
     last_port: u16,
 }
 
 enum Happening {
-    Handshake(Key),
-    Transmission(Key),
-    Reset(Key),
+    On(Key, Action),
     Job(Job),
 }
+
+/// Something that the network does to a socket, unless that is gone by then.
+type Action = fn(&mut Kernel, Key);
 
 impl Kernel {
     pub(super) fn new(faults: Faults, time: Arc<AtomicU64>) -> Self {
@@ -72,14 +74,19 @@ impl Kernel {
         strikes
     }
 
-    pub(super) fn listen(&mut self, address: SocketAddr, shared: bool) -> Result<Key, Errno> {
+    pub(super) fn listen(&mut self, address: SocketAddr, shares_port: bool) -> Result<Key, Errno> {
         let address = self.with_port(address);
-        if !shared && self.listeners.contains_key(&address) {
+        let collides = |other: &Socket| {
+            (covers(address, other.local) || covers(other.local, address))
+                && !(shares_port
+                    && matches!(other.state, State::Listening { shares_port: true, .. }))
+        };
+        if self.listeners_on(address.port()).any(|(_, other)| collides(other)) {
             return Err(Errno::EADDRINUSE);
         }
-        let state = State::Listening { backlog: VecDeque::new() };
+        let state = State::Listening { backlog: VecDeque::new(), shares_port };
         let key = self.sockets.insert(Socket::new(state, address, address));
-        self.listeners.entry(address).or_default().push(key);
+        self.listeners.entry(address.port()).or_default().push(key);
         Ok(key)
     }
 
@@ -87,7 +94,7 @@ impl Kernel {
         let local = self.with_port(local.unwrap_or((remote.ip(), 0).into()));
         let key = self.new_stream(State::Connecting, local, remote);
         let delay = self.latency(local);
-        self.after(delay, Happening::Handshake(key));
+        self.after(delay, key, Self::shake_hands);
         key
     }
 
@@ -101,9 +108,11 @@ impl Kernel {
     }
 
     fn with_port(&mut self, mut address: SocketAddr) -> SocketAddr {
-        if address.port() == 0 {
+        while address.port() == 0 {
             self.last_port = self.last_port.checked_add(1).unwrap_or(FIRST_FREE_PORT);
-            address.set_port(self.last_port);
+            if self.listeners_on(self.last_port).next().is_none() {
+                address.set_port(self.last_port);
+            }
         }
         address
     }
@@ -132,11 +141,8 @@ impl Kernel {
             return self.stir(key);
         }
         let Some(Socket { state, local, peer, .. }) = self.sockets.remove(key) else { return };
-        if let State::Listening { backlog } = state {
-            let others = self.listeners.remove(&local).into_iter().flatten();
-            for other in others.filter(|&other| other != key) {
-                self.listeners.entry(local).or_default().push(other);
-            }
+        if let State::Listening { backlog, .. } = state {
+            self.listeners.entry(local.port()).or_default().retain(|&other| other != key);
             backlog.into_iter().for_each(|waiting| self.close(waiting, true));
         }
         peer.into_iter().for_each(|peer| self.send_reset(peer));
@@ -156,7 +162,7 @@ impl Kernel {
                 let local = socket.local;
                 self.socket(key).transmitting = true;
                 let delay = self.latency(local);
-                self.after(delay, Happening::Transmission(key));
+                self.after(delay, key, Self::transmit);
             }
         }
     }
@@ -179,22 +185,26 @@ impl Kernel {
 
     pub(super) fn send_reset(&mut self, to: Key) {
         let delay = self.faults.delay(Nuisance::Delay);
-        self.after(delay, Happening::Reset(to));
+        self.after(delay, to, |kernel, key| kernel.socket(key).reset());
     }
 
-    /// Gives `job` back if it is to run now, which it must not do under the kernel's lock.
-    pub(super) fn offload(&mut self, job: Job) -> Option<Job> {
+    /// Never runs it in this call, whose caller may hold a lock that the job wants.
+    pub(super) fn offload(&mut self, job: Job) {
         let delay = self.faults.delay(Nuisance::Delay);
-        self.after(delay, Happening::Job(job))
+        self.plan(delay, Happening::Job(job));
     }
 
     /// With no delay it happens inside the caller's system call, as on loopback.
-    fn after(&mut self, delay: u64, happening: Happening) -> Option<Job> {
+    fn after(&mut self, delay: u64, key: Key, action: Action) {
         if delay == 0 {
-            return self.happen(happening);
+            self.act(key, action)
+        } else {
+            self.plan(delay, Happening::On(key, action))
         }
+    }
+
+    fn plan(&mut self, delay: u64, happening: Happening) {
         self.agenda.insert(self.time.load(Relaxed).saturating_add(delay), happening);
-        None
     }
 
     pub(super) fn next_deadline(&self) -> Option<u64> {
@@ -205,23 +215,18 @@ impl Kernel {
     pub(super) fn catch_up(&mut self) -> Option<Job> {
         loop {
             let (key, _) = self.agenda.expire(self.time.load(Relaxed))?;
-            if let Some(job) = self.agenda.remove(key).and_then(|due| self.happen(due)) {
-                return Some(job);
+            match self.agenda.remove(key)? {
+                Happening::On(socket, action) => self.act(socket, action),
+                Happening::Job(job) => return Some(job),
             }
         }
     }
 
-    fn happen(&mut self, happening: Happening) -> Option<Job> {
-        let (key, action): (_, fn(&mut Self, Key)) = match happening {
-            Happening::Handshake(key) => (key, Self::shake_hands),
-            Happening::Transmission(key) => (key, Self::transmit),
-            Happening::Reset(key) => (key, |kernel, key| kernel.socket(key).reset()),
-            Happening::Job(job) => return Some(job),
-        };
-        self.sockets.get(key)?;
-        action(self, key);
-        self.stir(key);
-        None
+    fn act(&mut self, key: Key, action: Action) {
+        if self.sockets.get(key).is_some() {
+            action(self, key);
+            self.stir(key);
+        }
     }
 
     fn shake_hands(&mut self, client: Key) {
@@ -234,18 +239,22 @@ impl Kernel {
         let server = self.new_stream(State::Connected, remote, local);
         self.join(client, server);
         self.socket(client).state = State::Connected;
-        if let State::Listening { backlog } = &mut self.socket(listener).state {
+        if let State::Listening { backlog, .. } = &mut self.socket(listener).state {
             backlog.push_back(server);
         }
         self.stir(listener);
     }
 
+    fn listeners_on(&self, port: u16) -> impl Iterator<Item = (Key, &Socket)> {
+        let keys = self.listeners.get(&port).into_iter().flatten();
+        keys.map(|&key| (key, &self.sockets[key.index()]))
+    }
+
     fn listener_for(&mut self, address: SocketAddr) -> Option<Key> {
-        let any_v4 = address.is_ipv4().then_some(Ipv4Addr::UNSPECIFIED.into());
-        let hosts: [Option<IpAddr>; 3] =
-            [Some(address.ip()), any_v4, Some(Ipv6Addr::UNSPECIFIED.into())];
-        let bound = |host| self.listeners.get(&SocketAddr::new(host, address.port()));
-        Some(*self.faults.random.pick(hosts.into_iter().flatten().find_map(bound)?))
+        let listeners = self.listeners_on(address.port());
+        let willing = listeners.filter(|(_, listener)| covers(listener.local, address));
+        let keys: Vec<_> = willing.map(|(key, _)| key).collect();
+        (!keys.is_empty()).then(|| *self.faults.random.pick(&keys))
     }
 
     fn transmit(&mut self, key: Key) {
@@ -288,4 +297,10 @@ impl Kernel {
         sender.acknowledged += count as u64;
         sender.send_buffer += growth;
     }
+}
+
+/// Whether a listener on `bound` takes connections to `address`, which has the same port.
+fn covers(bound: SocketAddr, address: SocketAddr) -> bool {
+    bound.ip() == address.ip()
+        || bound.ip().is_unspecified() && (bound.is_ipv6() || address.is_ipv4())
 }

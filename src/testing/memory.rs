@@ -142,7 +142,7 @@ impl Acceptor for Descriptor {
             if kernel.disrupts(Disruption::FailedAccept, address) {
                 return Err(Errno::EMFILE);
             }
-            let State::Listening { backlog } = &mut kernel.socket(self.key).state else {
+            let State::Listening { backlog, .. } = &mut kernel.socket(self.key).state else {
                 return Err(Errno::EINVAL);
             };
             let accepted = backlog.pop_front().ok_or(Errno::EAGAIN)?;

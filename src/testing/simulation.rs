@@ -19,6 +19,8 @@ const SEEDS_VARIABLE: &str = "EDDYLINE_SEEDS";
 const MOST_LOOPS: usize = 3;
 /// Virtual time. Only a wait that nothing would ever end takes this long.
 const PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);
+/// In one wait. A day of endless traffic would take hours to play.
+const MOST_STEPS: usize = 1_000_000;
 const DISRUPTIONS_SHOWN: usize = 20;
 
 /// Plays `scenario` once for each of `seeds`, or for those that `EDDYLINE_SEEDS` names: `7`, or
@@ -39,7 +41,10 @@ pub fn simulate(seeds: Range<u64>, mut scenario: impl FnMut(&Simulation) -> Resu
     for seed in seeds {
         let simulation = Simulation::new(seed);
         if let Err(failure) = contain(|| simulation.play(&mut scenario)) {
-            panic!("{}", simulation.report(seed, &failure));
+            let report = simulation.report(seed, &failure);
+            // The handlers' last callbacks may fail too, and the report should come after that.
+            _ = contain(|| drop(simulation));
+            panic!("{report}");
         }
     }
 }
@@ -63,9 +68,13 @@ impl Simulation {
     fn new(seed: u64) -> Self {
         let mut faults = Faults::seeded(seed);
         let loops = 1 + faults.random.below(MOST_LOOPS);
-        let world = World::new(loops, faults);
+        let is_audited = faults.random.below(4) > 0;
+        // The same ids in every run, in case the scenario's bytes or choices depend on them.
+        let world = World::new(0..loops as u64, faults);
         let audit = Audit::new(world.memory.clone());
-        for index in 0..loops {
+        // Some runs go without, since a codec above an auditor no longer encodes straight into the
+        // outbound buffer.
+        for index in (0..loops).filter(|_| is_audited) {
             let audit = Rc::clone(&audit);
             let tap = Tap(Box::new(move |chain| chain.on_top_of(audit.auditor())));
             world.enter(index, |local| local.get_or_init(|| tap));
@@ -116,7 +125,7 @@ impl Simulation {
 
     fn run(&self, longest: Duration, is_done: impl Fn() -> bool) {
         let end = self.world.after(longest);
-        loop {
+        for _ in 0..MOST_STEPS {
             if let Some(panic) = take_contained_panic() {
                 resume_unwind(Box::new(message(&panic)));
             }
@@ -127,6 +136,9 @@ impl Simulation {
                 self.world.skip_idle_time(end);
             }
         }
+        panic!(
+            "the loops are still at it after {MOST_STEPS} turns: do two handlers answer each other for ever?"
+        );
     }
 
     fn play(&self, scenario: impl FnOnce(&Self) -> Result<()>) {
@@ -137,7 +149,7 @@ impl Simulation {
         let terminated = self.loops().shutdown_gracefully(Duration::ZERO, Duration::MAX);
         self.run(PATIENCE, || terminated.is_complete());
         self.audit.conclude();
-        assert!(terminated.is_complete(), "the loops never ran out of work");
+        assert!(terminated.is_complete(), "the shutdown never ended, so channels stayed open");
         // The kernel may still hold jobs, and the last output of closed sockets.
         self.run(PATIENCE, || self.world.memory.kernel().next_deadline().is_none());
         let leaked = self.world.memory.kernel().sockets.keys().len();

@@ -33,6 +33,7 @@ pub(super) struct Socket {
 pub(super) enum State {
     Listening {
         backlog: VecDeque<Key>,
+        shares_port: bool,
     },
     Connecting,
     Connected,
@@ -101,7 +102,7 @@ impl Socket {
     /// `room` is how much a write would take.
     pub(super) fn readiness(&self, room: usize) -> Interest {
         match &self.state {
-            State::Listening { backlog } => Interest::new(!backlog.is_empty(), false),
+            State::Listening { backlog, .. } => Interest::new(!backlog.is_empty(), false),
             State::Connecting => Interest::NONE,
             State::Connected => {
                 Interest::new(!self.inbox.is_empty() || self.input != Input::Open, room > 0)

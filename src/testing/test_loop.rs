@@ -19,7 +19,7 @@ use crate::state::ChannelOptions;
 /// An event loop whose time passes only when the test says so. Clones share the loop.
 ///
 /// Each call here and on a [`TestPeer`] runs the loop until it has nothing left to do, and panics
-/// if 100,000 turns are not enough. Offloaded work runs at once, on the test's thread. As on any
+/// if 100,000 turns are not enough. Offloaded work runs between turns, on the test's thread. As on any
 /// loop, a panic in a handler closes its channel, so [check how it ended](TestPeer::outcome).
 #[derive(Clone)]
 pub struct TestLoop(Rc<World>);
@@ -27,7 +27,7 @@ pub struct TestLoop(Rc<World>);
 impl TestLoop {
     /// A loop with no channels.
     pub fn new() -> Self {
-        Self(Rc::new(World::new(1, Faults::none())))
+        Self(Rc::new(World::new([EventLoop::new_id()], Faults::none())))
     }
 
     /// Opens a channel, as if it had been accepted with the default options, and returns its peer.

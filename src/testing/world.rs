@@ -32,17 +32,18 @@ struct Member {
 }
 
 impl World {
-    pub(super) fn new(loops: usize, faults: Faults) -> Self {
+    pub(super) fn new(loop_ids: impl IntoIterator<Item = u64>, faults: Faults) -> Self {
         let time = Arc::<AtomicU64>::default();
         let memory = Memory::new(Kernel::new(faults, Arc::clone(&time)));
         let host = host(&memory, &time);
-        let member = |_| {
+        let member = |id| {
             let poller = MemoryPoller::new(&memory);
-            let reactor = LoopBuilder::default().build_on(Box::new(poller.clone()), host.clone());
+            let reactor =
+                LoopBuilder::default().build_on(id, Box::new(poller.clone()), host.clone());
             poller.waker().wake();
             Member { reactor: RefCell::new(reactor), poller }
         };
-        let loops: Vec<_> = (0..loops).map(member).collect();
+        let loops: Vec<_> = loop_ids.into_iter().map(member).collect();
         let handles = loops.iter().map(|member| member.reactor.borrow().handle().clone());
         let group = EventLoopGroup::of(handles.collect());
         Self { memory, group, loops, time, busy_turns: Cell::new(0) }
@@ -112,11 +113,7 @@ impl World {
 fn host(memory: &Memory, time: &Arc<AtomicU64>) -> Host {
     let network = Arc::new(memory.clone());
     let memory = memory.clone();
-    let schedule = move |job| {
-        let due = memory.kernel().offload(job);
-        due.into_iter().for_each(|job| job());
-    };
-    let blocking = BlockingPool::Simulated(Arc::new(schedule));
+    let blocking = BlockingPool::Simulated(Arc::new(move |job| memory.kernel().offload(job)));
     Host { clock: Clock::manual(Arc::clone(time)), blocking, network }
 }
 

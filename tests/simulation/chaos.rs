@@ -61,7 +61,7 @@ impl Chaos {
     fn act(&mut self, cx: &mut Context<'_, Self>, event: impl Debug) -> Result<()> {
         assert!(!self.is_inactive, "{event:?} came after `inactive`");
         let mut stage = self.stage.lock().unwrap();
-        stage.diary.push(format!("{:?} {event:?}", cx.local_addr()));
+        stage.diary.push(format!("{} {event:?}", cx.id()));
         let deeds = stage.random.below(4).min(stage.fuel);
         stage.fuel -= deeds;
         let mut random = Random::new(stage.random.bits());

@@ -9,7 +9,7 @@ use eddyline::{
     Bootstrap, Channel, Context, Error, Frame, Handler, LocalLoop, Promise, Result, ServerBootstrap,
 };
 
-use crate::{SEEDS, broadcast, chaos};
+use crate::{SEEDS, Shared, broadcast, chaos};
 
 /// Ignores a shutdown, and the end of its input.
 #[derive(Clone, Copy)]
@@ -73,6 +73,50 @@ fn a_spin_is_found() {
         local.at_end_of_turn(again);
     }
     assert_finds("a loop spins", |sim| Ok(sim.loops().next().execute(again)?));
+}
+
+#[test]
+fn traffic_that_never_ends_is_found() {
+    struct Parrot;
+    impl Handler for Parrot {
+        type In = Frame;
+        type Out = Frame;
+        fn read(&mut self, cx: &mut Context<'_, Self>, bytes: Frame) -> Result<()> {
+            cx.write(bytes)
+        }
+    }
+    assert_finds("answer each other for ever", |sim| {
+        ServerBootstrap::new(sim.loops()).pipeline(|p| p.handler(Parrot)).bind("[::]:7")?;
+        let channel =
+            sim.wait(Bootstrap::new(sim.loops()).connect("[::1]:7", |p| p.handler(Parrot)))?;
+        _ = channel.write("!".into());
+        sim.wait(channel.closed())
+    });
+}
+
+#[test]
+fn offloaded_work_runs_after_the_call_that_offloads_it() {
+    simulate(SEEDS, |sim| {
+        let lock = Shared::<()>::default();
+        let (for_job, guard) = (Shared::clone(&lock), lock.lock().unwrap());
+        let job = sim.loops().next().offload(move || assert!(for_job.try_lock().is_ok()))?;
+        drop(guard);
+        sim.wait(job)
+    });
+}
+
+#[test]
+fn addresses_collide_as_they_do_on_a_real_machine() {
+    simulate(0..1, |sim| {
+        let bind = |address, shares| {
+            let bootstrap = ServerBootstrap::new(sim.loops()).reuse_port(shares);
+            bootstrap.pipeline(|p| p.handler(Stubborn(|_| ()))).bind(address).is_ok()
+        };
+        assert!(bind("0.0.0.0:32768", false) && bind("[::1]:32768", false));
+        assert!(!bind("127.0.0.1:32768", true) && !bind("[::]:32768", false));
+        assert!(bind("127.0.0.1:0", false) && bind("[::]:1", true) && bind("[::]:1", true));
+        Ok(())
+    });
 }
 
 #[test]

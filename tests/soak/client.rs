@@ -22,7 +22,7 @@ pub struct Tally {
 pub struct Client {
     stream: TcpStream,
     route: u8,
-    is_slow: bool,
+    pub is_slow: bool,
     phase: Phase,
     /// What has yet to come back. The last `unsent` bytes of it have yet to go out.
     expected: VecDeque<u8>,
@@ -43,11 +43,11 @@ fn unless_blocked(result: io::Result<usize>) -> Option<usize> {
 }
 
 impl Client {
-    pub fn new(server: SocketAddr, random: &mut Random) -> Self {
+    pub fn new(server: SocketAddr, is_slow: bool, random: &mut Random) -> Self {
         let stream = TcpStream::connect(server).unwrap();
         stream.set_nonblocking(true).unwrap();
         stream.set_nodelay(true).unwrap();
-        let (route, is_slow) = (*random.pick(&ROUTES), random.below(100) == 0);
+        let route = *random.pick(&ROUTES);
         let phase = Phase::Talking { requests_left: 1 + random.magnitude(7) };
         Self { stream, route, is_slow, phase, expected: VecDeque::new(), unsent: 0 }
     }

@@ -78,15 +78,17 @@ fn soak(connections: u32, seconds: u32, command: &[String]) {
     let server = Server::start(command);
     let (at_start, mut random, mut tally) =
         (server.descriptors(), Random::new(0), Tally::default());
-    let mut clients: Vec<_> =
-        (0..connections).map(|_| Client::new(server.address, &mut random)).collect();
+    let mut clients: Vec<_> = (0..connections)
+        .map(|nth| Client::new(server.address, nth % 100 == 0, &mut random))
+        .collect();
 
     let peaks = [1, 2, 3].map(|third| {
         let (end, mut peak) = (Instant::now() + Duration::from_secs(seconds.into()) / 3, 0.0);
         while Instant::now() < end {
             for client in &mut clients {
                 if !client.step(&mut random, &mut tally) {
-                    *client = Client::new(server.address, &mut random);
+                    // Slow readers live longer, so by chance alone their share would keep growing.
+                    *client = Client::new(server.address, client.is_slow, &mut random);
                 }
             }
             peak = server.resident_bytes().max(peak);
