@@ -1,0 +1,71 @@
+//! Who is measured.
+
+use crate::cases::{Case, Load, Suite};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Runtime {
+    Floor,
+    Tokio,
+    Ntex,
+    Netty,
+    Redis,
+    Eddyline,
+    /// Another build of the eddyline programs.
+    Before,
+}
+
+pub struct Contender {
+    pub name: &'static str,
+    pub runtime: Runtime,
+    /// What the program finds in `TUNING`. For tokio, a number is the size of its buffers.
+    pub tuning: &'static str,
+    enters: fn(Suite, &Case) -> bool,
+}
+
+pub const ALL: &[Contender] = &[
+    contender("floor", Runtime::Floor, "", |suite, _| suite == Suite::Servers),
+    contender("tokio", Runtime::Tokio, "131072", |_, case| case.program != "kv"),
+    contender("tokio-8k", Runtime::Tokio, "8192", |suite, case| {
+        suite != Suite::InProcess && !["kv", "send_file"].contains(&case.program)
+    }),
+    contender(
+        "tokio-1m",
+        Runtime::Tokio,
+        "1048576",
+        |_, case| matches!(case.load, Load::Traffic(load) if load.smallest >= 64 << 10 && !load.churn),
+    ),
+    contender("tokio-hand", Runtime::Tokio, "hand", |_, case| {
+        ["frames", "chat"].contains(&case.program)
+    }),
+    contender("tokio-mpsc", Runtime::Tokio, "mpsc", |_, case| case.program == "tasks"),
+    contender("tokio-delay-queue", Runtime::Tokio, "delay-queue", |_, case| {
+        matches!(case.load, Load::Timers(_))
+    }),
+    contender("ntex", Runtime::Ntex, "epoll", |suite, _| suite == Suite::Servers),
+    contender("ntex-uring", Runtime::Ntex, "uring", |suite, _| suite == Suite::Servers),
+    contender("netty", Runtime::Netty, "", |suite, _| suite != Suite::Wide),
+    contender("redis", Runtime::Redis, "", |_, case| case.program == "kv"),
+    contender("before", Runtime::Before, "", |_, _| true),
+    contender("eddyline", Runtime::Eddyline, "", |_, _| true),
+];
+
+const fn contender(
+    name: &'static str,
+    runtime: Runtime,
+    tuning: &'static str,
+    enters: fn(Suite, &Case) -> bool,
+) -> Contender {
+    Contender { name, runtime, tuning, enters }
+}
+
+impl Contender {
+    pub fn enters(&self, suite: Suite, case: &Case) -> bool {
+        (self.enters)(suite, case)
+    }
+
+    /// Whether it can be "the best peer". A parser written by hand is not a library's codec.
+    pub fn is_peer(&self) -> bool {
+        use Runtime::{Netty, Ntex, Redis, Tokio};
+        matches!(self.runtime, Tokio | Ntex | Netty | Redis) && self.tuning != "hand"
+    }
+}

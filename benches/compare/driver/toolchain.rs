@@ -1,0 +1,130 @@
+//! Builds or finds each runtime's programs, and knows how to start them.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::contenders::Runtime;
+
+const PACKAGE: &str = env!("CARGO_MANIFEST_DIR");
+const EXAMPLES: &[&str] = &["chat", "echo", "frames", "kv", "proxy", "send_file", "slow_hello"];
+const DEBIAN_JARS: &str = "buffer codec common resolver transport transport-native-epoll \
+    transport-native-unix-common";
+/// A small young generation stays in the cache, and keeps garbage out of the figures for memory.
+const JVM_OPTIONS: &str = "-XX:+UseSerialGC -Xms256m -Xmx2g -Xmn16m \
+    -Dio.netty.leakDetection.level=disabled -Dio.netty.tryReflectionSetAccessible=true \
+    -Dio.netty.buffer.checkAccessible=false -Dio.netty.buffer.checkBounds=false \
+    --add-opens=java.base/java.nio=ALL-UNNAMED --add-opens=java.base/jdk.internal.misc=ALL-UNNAMED";
+
+pub struct Toolchain {
+    /// Where Cargo has put the driver, and so puts the other programs.
+    pub binaries: PathBuf,
+    before: PathBuf,
+}
+
+impl Toolchain {
+    pub fn new(before: Option<PathBuf>) -> Result<Self> {
+        let binaries = env::current_exe()?.parent().context("the driver has no directory")?.into();
+        Ok(Self { binaries, before: before.unwrap_or_default() })
+    }
+
+    /// Makes `runtime` ready to run `programs`, and returns its version.
+    pub fn prepare(&self, runtime: Runtime, programs: &[&str]) -> Result<String> {
+        match runtime {
+            Runtime::Floor => self.build(&[], &["floor"]).map(|()| "raw epoll".into()),
+            Runtime::Tokio => self.build(&[], &["on_tokio"]).and(locked_version("tokio")),
+            Runtime::Ntex => {
+                self.build(&["--features=ntex", "--ignore-rust-version"], &["on_ntex"])?;
+                locked_version("ntex")
+            }
+            Runtime::Netty => {
+                let sources = Path::new(PACKAGE).join("programs/netty");
+                let mut javac = Command::new("javac");
+                javac.args(["-cp", &netty_classpath(), "-d"]).arg(self.binaries.join("classes"));
+                output(javac.args(["Servers.java", "InProcess.java"].map(|f| sources.join(f))))?;
+                output(&mut self.command(runtime, "version"))
+            }
+            Runtime::Redis => {
+                let banner = output(Command::new("redis-server").arg("--version"))?;
+                Ok(banner.split(' ').find_map(|w| w.strip_prefix("v=")).unwrap_or(&banner).into())
+            }
+            Runtime::Eddyline => {
+                let binaries: Vec<_> = programs.iter().map(|p| eddyline_binary(p)).collect();
+                self.build(&["--features=eddyline"], &binaries).and(locked_version("eddyline"))
+            }
+            Runtime::Before => {
+                for binary in programs.iter().map(|p| self.before.join(eddyline_binary(p))) {
+                    ensure!(binary.is_file(), "{} is missing", binary.display());
+                }
+                Ok("another build of eddyline".into())
+            }
+        }
+    }
+
+    /// The command that starts `program`, without the program's own arguments.
+    pub fn command(&self, runtime: Runtime, program: &str) -> Command {
+        let mut command = Command::new(match runtime {
+            Runtime::Floor => self.binaries.join("floor"),
+            Runtime::Tokio => self.binaries.join("on_tokio"),
+            Runtime::Ntex => self.binaries.join("on_ntex"),
+            Runtime::Netty => "java".into(),
+            Runtime::Redis => "redis-server".into(),
+            Runtime::Eddyline => self.binaries.join(eddyline_binary(program)),
+            Runtime::Before => self.before.join(eddyline_binary(program)),
+        });
+        match runtime {
+            Runtime::Netty => {
+                let path = format!("{}/classes:{}", self.binaries.display(), netty_classpath());
+                command.args(JVM_OPTIONS.split(' ')).args(["-cp", &path, "Servers", program])
+            }
+            Runtime::Redis => command.args(["--save", "", "--bind", "127.0.0.1", "--port"]),
+            Runtime::Eddyline | Runtime::Before if EXAMPLES.contains(&program) => &mut command,
+            _ => command.arg(program),
+        };
+        command
+    }
+
+    /// Builds all the eddyline programs, and copies them to `directory`.
+    pub fn save(&self, directory: &Path) -> Result<()> {
+        let binaries = [EXAMPLES, &["on_eddyline"]].concat();
+        self.build(&["--features=eddyline"], &binaries)?;
+        fs::create_dir_all(directory)?;
+        for binary in binaries {
+            fs::copy(self.binaries.join(binary), directory.join(binary))?;
+        }
+        Ok(())
+    }
+
+    fn build(&self, options: &[&str], binaries: &[&str]) -> Result<()> {
+        let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+        cargo.args(["build", "--release", "--manifest-path", &format!("{PACKAGE}/Cargo.toml")]);
+        cargo.arg("--target-dir").arg(self.binaries.join("..")).args(options);
+        output(cargo.args(binaries.iter().flat_map(|binary| ["--bin", binary]))).map(drop)
+    }
+}
+
+fn eddyline_binary(program: &str) -> &str {
+    if EXAMPLES.contains(&program) { program } else { "on_eddyline" }
+}
+
+fn netty_classpath() -> String {
+    let debian = DEBIAN_JARS.split(' ').map(|part| format!("/usr/share/java/netty-{part}.jar:"));
+    env::var("NETTY_CLASSPATH").unwrap_or(debian.collect::<String>().trim_end_matches(':').into())
+}
+
+fn locked_version(package: &str) -> Result<String> {
+    let lock = fs::read_to_string(format!("{PACKAGE}/Cargo.lock"))?;
+    let entry = lock.split_once(&format!("name = \"{package}\"\nversion = \""));
+    Ok(entry.and_then(|(_, rest)| rest.split('"').next()).context("not in Cargo.lock")?.into())
+}
+
+/// Runs `command` to its end, and returns what it printed.
+pub fn output(command: &mut Command) -> Result<String> {
+    let name = Path::new(command.get_program()).file_name().unwrap_or_default().to_owned();
+    let done = command.stderr(Stdio::inherit()).output();
+    let done = done.with_context(|| format!("cannot run {}", name.display()))?;
+    ensure!(done.status.success(), "{} ended with {}", name.display(), done.status);
+    Ok(String::from_utf8(done.stdout)?.trim().into())
+}
