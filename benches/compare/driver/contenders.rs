@@ -24,7 +24,7 @@ pub struct Contender {
 
 pub const ALL: &[Contender] = &[
     contender("floor", Runtime::Floor, "", |suite, _| suite == Suite::Servers),
-    contender("tokio", Runtime::Tokio, "131072", |_, case| case.program != "kv"),
+    contender("tokio", Runtime::Tokio, "", |_, case| case.program != "kv"),
     contender("tokio-8k", Runtime::Tokio, "8192", |suite, case| {
         suite != Suite::InProcess && !["kv", "send_file"].contains(&case.program)
     }),

@@ -27,6 +27,7 @@ use toolchain::{Toolchain, output};
 
 /// A contender with its version, or with the reason why it cannot run.
 type Entry = (&'static Contender, Result<String>);
+type Chosen = (Suite, &'static Case);
 
 fn main() -> Result<()> {
     let options = Options::parse();
@@ -43,50 +44,49 @@ fn main() -> Result<()> {
     }
     ensure!(!cfg!(debug_assertions), "the load generator needs `cargo run --release`");
     let toolchain = Toolchain::new(options.before.clone())?;
-    if let Some(directory) = &options.save {
-        return toolchain.save(directory);
+    match &options.save {
+        Some(directory) => toolchain.save(directory),
+        None => compare(&options, toolchain, cases),
     }
+}
+
+fn compare(options: &Options, toolchain: Toolchain, cases: Vec<Chosen>) -> Result<()> {
     let (_, most_descriptors) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_descriptors, most_descriptors)?;
     fs::create_dir_all(&options.out)?;
 
-    let entries = prepare(&options, &toolchain, &cases)?;
+    let entries = prepare(options, &toolchain, &cases)?;
     let host = Host { toolchain, cores: Cores::available()? };
-    let rows: Vec<_> = cases.into_iter().map(|c| measure(&options, &host, &entries, c)).collect();
-    publish(&options, &host, &entries, &rows)?;
+    let rows: Vec<_> = cases.into_iter().map(|c| measure(options, &host, &entries, c)).collect();
+    publish(options, &host, &entries, &rows)?;
     ensure!(rows.iter().all(|row| row.outcome.is_ok()), "a case has failed");
     Ok(())
 }
 
 /// Builds what `cases` need. Only a peer that nobody has asked for by name may be unavailable.
-fn prepare(options: &Options, tools: &Toolchain, cases: &[(Suite, &Case)]) -> Result<Vec<Entry>> {
+fn prepare(options: &Options, tools: &Toolchain, cases: &[Chosen]) -> Result<Vec<Entry>> {
     let programs: Vec<_> = cases.iter().map(|(_, case)| case.program).collect();
+    let has_a_case = |c: &Contender| cases.iter().any(|(suite, case)| c.enters(*suite, case));
     let mut entries = Vec::new();
-    for contender in contenders::ALL.iter().filter(|contender| options.wants(contender)) {
-        if !cases.iter().any(|(suite, case)| contender.enters(*suite, case)) {
-            continue;
-        }
+    for contender in contenders::ALL.iter().filter(|c| options.wants(c) && has_a_case(c)) {
         let ours = matches!(contender.runtime, Runtime::Eddyline | Runtime::Before);
         match tools.prepare(contender.runtime, &programs) {
             Err(error) if ours || options.names(contender) => Err(error.context(contender.name))?,
             version => entries.push((contender, version)),
         }
     }
+    ensure!(!entries.is_empty(), "none of these contenders enters any of these cases");
     Ok(entries)
 }
 
-fn measure(
-    options: &Options,
-    host: &Host,
-    entries: &[Entry],
-    (suite, case): (Suite, &'static Case),
-) -> Row {
+fn measure(options: &Options, host: &Host, entries: &[Entry], (suite, case): Chosen) -> Row {
     eprintln!("{}", case.name);
-    // Redis's tools come together, and without them there is no load for `kv`.
-    let has_load =
-        case.program != "kv" || output(Command::new("redis-benchmark").arg("--version")).is_ok();
     let able = entries.iter().filter(|(c, version)| version.is_ok() && c.enters(suite, case));
-    let contenders: Vec<_> = able.map(|(contender, _)| *contender).filter(|_| has_load).collect();
+    let mut contenders: Vec<_> = able.map(|(contender, _)| *contender).collect();
+    if let Err(error) = load::check_tools(case.load) {
+        eprintln!("not measured: {error:#}");
+        contenders.clear();
+    }
     Row { suite, case, outcome: Bench { host, plan: &options.plan(), case }.measure(&contenders) }
 }
 

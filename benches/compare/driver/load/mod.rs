@@ -21,6 +21,7 @@ pub use shape::{Delivery, Topology, Traffic, Wire, traffic};
 
 use crate::cases::Load;
 use crate::process::die_with_parent;
+use crate::toolchain::output;
 
 pub const ANY_PORT: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 /// A server without back-pressure would take any amount.
@@ -55,6 +56,13 @@ pub fn generate(load: Load) -> Result<()> {
             turns::serve(|_| redis_benchmark(server, pipeline, requests))
         }
         _ => bail!("this case needs no load generator"),
+    }
+}
+
+pub fn check_tools(load: Load) -> Result<()> {
+    match load {
+        Load::Redis { .. } => output(Command::new("redis-benchmark").arg("--version")).map(drop),
+        _ => Ok(()),
     }
 }
 

@@ -9,11 +9,11 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::broadcast;
 
-pub const READ_SIZE: usize = 128 << 10;
+use crate::BUFFER;
 
 /// Returns whether the stream is still open.
 async fn read_more(stream: &mut TcpStream, input: &mut BytesMut) -> Result<bool> {
-    input.reserve(READ_SIZE);
+    input.reserve(BUFFER);
     Ok(stream.read_buf(input).await? != 0)
 }
 

@@ -20,13 +20,15 @@ use tokio::sync::broadcast;
 use tokio::task::JoinSet;
 use tokio_util::codec::LinesCodec;
 
+/// In bytes, unless the tuning names another size.
+const BUFFER: usize = 128 << 10;
 /// Lines that a subscriber may lag by.
 const ROOM_CAPACITY: usize = 4096;
 
 fn main() -> Result<()> {
     let lines = || LinesCodec::new_with_max_length(MAX_FRAME);
     let (program, tuning) = (argument::<String>(1)?, tuning());
-    let buffer = tuning.parse().unwrap_or(by_hand::READ_SIZE);
+    let buffer = tuning.parse().unwrap_or(BUFFER);
     match (program.as_str(), tuning.as_str()) {
         ("echo", _) => serve(move |stream| echo(stream, buffer)),
         ("frames", "hand") => serve(by_hand::frames),
