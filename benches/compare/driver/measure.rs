@@ -15,6 +15,8 @@ const TURN: Duration = Duration::from_millis(25);
 const WARM_UP_TURNS: u32 = 3;
 /// Memory hardly varies, and each run of it needs a new JVM.
 const MOST_MEMORY_RUNS: usize = 2;
+/// A page. A server may grow by nothing that shows, and a ratio needs more than zero.
+const LEAST_GROWTH: f64 = 4096.0;
 
 pub struct Plan {
     pub runs: usize,
@@ -108,8 +110,7 @@ impl Bench<'_> {
         session.switch_load(self.host, self.case)?;
         session.turn(self.plan.run_length)?;
         let connections = if let Load::Idle(idle) = self.case.load { idle.connections } else { 1 };
-        // At least a byte, so that there is always a ratio.
-        Ok(((session.program.resident_bytes()? - before) / connections as f64).max(1.0))
+        Ok((session.program.resident_bytes()? - before).max(LEAST_GROWTH) / connections as f64)
     }
 }
 

@@ -79,7 +79,8 @@ fn against_before(row: &Row) -> Option<String> {
 }
 
 fn ratio(Spread { low, median, high }: Spread, sign: &str) -> String {
-    format!("{median:.2}{sign} ({low:.2}–{high:.2})")
+    let decimals = if median < 0.1 { 3 } else { 2 };
+    format!("{median:.decimals$}{sign} ({low:.decimals$}–{high:.decimals$})")
 }
 
 /// Three significant digits of the median, with an SI prefix.
