@@ -28,12 +28,7 @@ pub const ALL: &[Contender] = &[
     contender("tokio-8k", Runtime::Tokio, "8192", |suite, case| {
         suite != Suite::InProcess && !["kv", "send_file"].contains(&case.program)
     }),
-    contender(
-        "tokio-1m",
-        Runtime::Tokio,
-        "1048576",
-        |_, case| matches!(case.load, Load::Traffic(load) if load.smallest >= 64 << 10 && !load.churn),
-    ),
+    contender("tokio-1m", Runtime::Tokio, "1048576", |_, case| has_large_messages(case)),
     contender("tokio-hand", Runtime::Tokio, "hand", |_, case| {
         ["frames", "chat"].contains(&case.program)
     }),
@@ -56,6 +51,10 @@ const fn contender(
     enters: fn(Suite, &Case) -> bool,
 ) -> Contender {
     Contender { name, runtime, tuning, enters }
+}
+
+fn has_large_messages(case: &Case) -> bool {
+    matches!(case.load, Load::Traffic(load) if load.smallest >= 64 << 10 && !load.churn)
 }
 
 impl Contender {
