@@ -65,12 +65,13 @@ pub use state::{
 };
 pub use sys::Interest;
 
-/// Private data structures, for this repository's benchmarks.
+/// Private data structures, for this repository's benchmarks and fuzz targets.
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::buffer::{ChannelOutboundBuffer, Chunk};
+    pub use crate::buffer::{ChannelOutboundBuffer, CheckedBuffer, Chunk};
     pub use crate::queue::Queue;
     pub use crate::slab::Slab;
     pub use crate::timer::Timers;
+    pub use crate::timer::model::CheckedTimers;
 }

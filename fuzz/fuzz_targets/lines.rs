@@ -3,12 +3,8 @@
 #![no_main]
 
 use eddyline::codec::Lines;
-use eddyline_fuzz::{decode, round_trip, split};
+use eddyline_fuzz::{decode, round_trip, split, without_cr};
 use libfuzzer_sys::fuzz_target;
-
-fn without_cr(line: &[u8]) -> &[u8] {
-    line.strip_suffix(b"\r").unwrap_or(line)
-}
 
 fuzz_target!(|case: (u8, bool, bool, Vec<&[u8]>)| {
     let (limit, discard, crlf, reads) = case;

@@ -4,10 +4,14 @@
 //! libFuzzer's panic hook aborts, so a panic is found even though the loop would contain it.
 
 use std::cell::RefCell;
+use std::marker::PhantomData;
 use std::rc::Rc;
 
 use eddyline::testing::TestLoop;
-use eddyline::{Context, Decoder, Encoder, Error, ErrorKind, Frame, Handler, Input, Result, Sink};
+use eddyline::{
+    Context, Decoder, Encoder, Error, ErrorKind, Frame, Handler, Input, Message, Pipeline,
+    PipelineBuilder, Result, Sink,
+};
 
 /// What a handler can get from a decoder.
 #[derive(Debug, PartialEq)]
@@ -25,26 +29,55 @@ impl<C: Decoder<Item = Frame> + Encoder<Item: From<Frame>> + Clone> Codec for C 
 /// What `reads` and then the end of input decode to. The decoder may never ask for more input while
 /// it holds more than `most_held` bytes.
 pub fn decode(codec: &impl Codec, most_held: usize, reads: &[&[u8]]) -> Vec<Seen> {
-    let (bounded, seen) = (Bounded { codec: codec.clone(), most_held }, Rc::default());
-    let peer = TestLoop::new().open(|p| p.codec(bounded).handler(Recorder(Rc::clone(&seen))));
+    let bounded = Bounded { codec: codec.clone(), most_held };
+    read_through(|p, recorder| p.codec(bounded).handler::<Recorder<Frame>>(recorder), reads)
+}
+
+/// What the handler of the pipeline that `build` makes gets from `reads` and the end of input.
+pub fn read_through<M: 'static>(
+    build: impl FnOnce(PipelineBuilder, Recorder<M>) -> Pipeline<M>,
+    reads: &[&[u8]],
+) -> Vec<Seen> {
+    let seen = Rc::default();
+    let peer = TestLoop::new().open(|p| build(p, Recorder(Rc::clone(&seen), PhantomData)));
     reads.iter().for_each(|bytes| peer.send(bytes));
     peer.end_input();
     seen.take()
 }
 
+/// What the pipeline that `build` makes sends for `messages`, and which of them it accepts.
+pub fn write_through<M: Message>(
+    build: impl FnOnce(PipelineBuilder, Recorder<M>) -> Pipeline<M>,
+    messages: impl IntoIterator<Item = M>,
+) -> (Frame, Vec<bool>) {
+    let (test, errors) = (TestLoop::new(), Rc::default());
+    let peer = test.open(|p| build(p, Recorder(Rc::clone(&errors), PhantomData)));
+    let accepted = Vec::from_iter(messages.into_iter().map(|message| {
+        assert!(peer.channel().write(message).is_ok(), "the channel is open");
+        test.run();
+        errors.take().is_empty()
+    }));
+    (peer.receive(), accepted)
+}
+
 /// Checks that the frames which the encoder accepts decode to themselves, and returns those it
 /// refused.
 pub fn round_trip<'a>(codec: &impl Codec, frames: &[&'a [u8]]) -> Vec<&'a [u8]> {
-    let (test, errors) = (TestLoop::new(), Rc::<RefCell<Vec<Seen>>>::default());
-    let peer = test.open(|p| p.codec(codec.clone()).handler(Recorder(Rc::clone(&errors))));
-    let (accepted, refused): (Vec<&[u8]>, _) = frames.iter().partition(|frame| {
-        peer.channel().write(Frame::copy_from_slice(frame)).expect("the channel is open");
-        test.run();
-        errors.take().is_empty()
-    });
+    let (wire, verdicts) = write_through(
+        |p, recorder| p.codec(codec.clone()).handler::<Recorder<Frame>>(recorder),
+        frames.iter().copied().map(Frame::copy_from_slice),
+    );
+    let mut verdicts = verdicts.into_iter();
+    let (accepted, refused): (Vec<&[u8]>, _) =
+        frames.iter().partition(|_| verdicts.next() == Some(true));
     let expected: Vec<_> = accepted.iter().map(|frame| Seen::Frame(frame.to_vec())).collect();
-    assert_eq!(decode(codec, usize::MAX, &[&peer.receive()]), expected);
+    assert_eq!(decode(codec, usize::MAX, &[&wire]), expected);
     refused
+}
+
+/// What [`split`] has to trim from a line.
+pub fn without_cr(line: &[u8]) -> &[u8] {
+    line.strip_suffix(b"\r").unwrap_or(line)
 }
 
 /// The reference for frames that end in `delimiter`. `trim` takes off what else belongs to the
@@ -138,14 +171,15 @@ impl<C: Codec> Encoder for Bounded<C> {
     }
 }
 
-struct Recorder(Rc<RefCell<Vec<Seen>>>);
+/// A handler of `M`s that notes each message and error.
+pub struct Recorder<M>(Rc<RefCell<Vec<Seen>>>, PhantomData<M>);
 
-impl Handler for Recorder {
-    type In = Frame;
-    type Out = Frame;
+impl<M: AsRef<[u8]> + 'static> Handler for Recorder<M> {
+    type In = M;
+    type Out = M;
 
-    fn read(&mut self, _: &mut Context<'_, Self>, frame: Frame) -> Result<()> {
-        self.0.borrow_mut().push(Seen::Frame(frame.to_vec()));
+    fn read(&mut self, _: &mut Context<'_, Self>, message: M) -> Result<()> {
+        self.0.borrow_mut().push(Seen::Frame(message.as_ref().to_vec()));
         Ok(())
     }
 

@@ -16,6 +16,8 @@ pub(crate) use backlog::Backlog;
 pub(crate) use frame::Appender;
 pub use frame::Frame;
 pub(crate) use outbound::ENTRY_OVERHEAD;
+#[cfg(feature = "internals")]
+pub use outbound::model::CheckedBuffer;
 pub use outbound::{ChannelOutboundBuffer, Chunk};
 pub use payload::{FileRegion, Payload};
 pub(crate) use read::ReadSize;

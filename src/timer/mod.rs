@@ -4,6 +4,8 @@
 //! The heap puts the few that come due in exact order. Time is an argument, in nanoseconds.
 
 mod heap;
+#[cfg(any(test, feature = "internals"))]
+pub mod model;
 #[cfg(test)]
 mod tests;
 mod wheel;

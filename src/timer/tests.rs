@@ -1,3 +1,4 @@
+use super::model::CheckedTimers;
 use super::*;
 use crate::random::for_each_seed;
 
@@ -10,40 +11,17 @@ fn drain<T>(timers: &mut Timers<T>, now: u64) -> Vec<T> {
 #[test]
 fn agrees_with_a_sorted_list() {
     for_each_seed(300, |random| {
-        let (mut timers, mut now, mut keys) = (Timers::default(), 0_u64, Vec::new());
-        // Deadline and name, in the order in which they were last set.
-        let mut model: Vec<(u64, usize)> = Vec::new();
-        let bits = *random.pick(&[3, 24, 34, 50, 64]);
+        let (mut timers, bits) = (CheckedTimers::default(), *random.pick(&[3, 24, 34, 50, 64]));
         for _ in 0..400 {
-            let deadline = now.saturating_add(random.magnitude(bits)).saturating_sub(2);
-            let name = random.below(keys.len() + 1);
-            let live = model.iter().position(|&(_, other)| other == name);
-            match (random.below(5), keys.get(name)) {
-                (0 | 1, _) | (_, None) => {
-                    model.push((deadline, keys.len()));
-                    keys.push(timers.insert(deadline, keys.len()));
-                }
-                (2, Some(&key)) => {
-                    assert_eq!(timers.remove(key), live.map(|at| model.remove(at).1))
-                }
-                (3, Some(&key)) => {
-                    assert_eq!(timers.reset(key, deadline), live.is_some());
-                    let moved = live.map(|at| (deadline, model.remove(at).1));
-                    model.extend(moved);
-                }
-                _ => {
-                    now = now.saturating_add(random.magnitude(bits) / 8);
-                    model.sort_by_key(|&(deadline, _)| deadline);
-                    let due =
-                        model.drain(..model.partition_point(|&(deadline, _)| deadline <= now));
-                    assert_eq!(drain(&mut timers, now), Vec::from_iter(due.map(|(_, name)| name)));
-                    assert!(timers.next_deadline().is_none_or(|next| next > now), "it would spin");
-                }
+            let deadline = timers.now().saturating_add(random.magnitude(bits)).saturating_sub(2);
+            match random.below(5) {
+                0 | 1 => timers.set(deadline),
+                2 => timers.cancel(random.bits() as usize),
+                3 => timers.reset(random.bits() as usize, deadline),
+                _ => timers.advance(random.magnitude(bits) / 8, *random.pick(&[1, usize::MAX])),
             }
-            let earliest = model.iter().map(|&(deadline, _)| deadline).min();
-            assert_eq!(timers.next_deadline().is_some(), earliest.is_some());
-            assert!(timers.next_deadline() <= earliest, "it would oversleep");
         }
+        timers.finish();
     });
 }
 

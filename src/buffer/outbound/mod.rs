@@ -1,5 +1,7 @@
 //! A channel's queue of output.
 
+#[cfg(any(test, feature = "internals"))]
+pub mod model;
 #[cfg(test)]
 mod tests;
 
