@@ -310,6 +310,10 @@ impl ChannelOutboundBuffer {
                 }
             }
         }
+        if position == self.sent {
+            // No send will follow to do this.
+            self.release(0);
+        }
     }
 
     /// Everything queued, as one message for a stage further down.

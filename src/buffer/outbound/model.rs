@@ -70,7 +70,6 @@ impl CheckedBuffer {
             self.send(limit);
         }
         assert_eq!((self.buffer.pending(), self.buffer.memory()), (0, 0));
-        assert_eq!((self.buffer.tail.room(), self.buffer.pieces.capacity()), (0, 0));
         self.stream
     }
 
@@ -95,6 +94,13 @@ impl CheckedBuffer {
         let in_files: usize =
             files.iter().map(|file| (file.start.max(*sent)..file.end).len()).sum();
         assert_eq!((buffer.pending(), buffer.memory()), (pending as u64, pending - in_files));
+        if *sent == stream.len() {
+            let tail_has_block = buffer.tail.filled().credit().is_some();
+            assert!(
+                !tail_has_block && buffer.pieces.capacity() == 0,
+                "it is empty but holds memory"
+            );
+        }
     }
 }
 

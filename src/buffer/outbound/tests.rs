@@ -1,5 +1,7 @@
 use std::fs::{self, File};
 
+use bytes::Bytes;
+
 use super::model::CheckedBuffer;
 use super::*;
 use crate::random::{Random, for_each_seed};
@@ -83,4 +85,11 @@ fn a_file_counts_its_length_towards_the_watermarks_and_only_its_entry_towards_th
     buffer.put(region.into());
     assert_eq!(buffer.pending(), (content.len() + ENTRY_OVERHEAD) as u64);
     assert_eq!(buffer.memory(), ENTRY_OVERHEAD);
+}
+
+#[test]
+fn a_failed_encode_does_not_pin_its_message_to_an_idle_channel() {
+    let (mut buffer, message) = (CheckedBuffer::default(), Bytes::from(vec![0; 1 << 20]));
+    buffer.fail_to_encode(|sink| sink.put(message.clone()));
+    assert!(message.is_unique());
 }
