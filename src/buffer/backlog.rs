@@ -71,3 +71,84 @@ impl Backlog {
         mem::take(&mut self.joined).into_frame()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::random::for_each_seed;
+
+    fn straddling(old: usize, new: &Frame) -> Backlog {
+        let mut backlog = Backlog::default();
+        backlog.push(vec![0; old].into());
+        backlog.push(new.clone());
+        backlog
+    }
+
+    /// Plays a decoder that consumes `len` bytes of the next window.
+    fn consume(backlog: &mut Backlog, len: usize) {
+        let (mut window, borrowed) = backlog.window();
+        window.advance(len);
+        backlog.restore(window, borrowed);
+    }
+
+    #[test]
+    fn agrees_with_a_vector() {
+        for_each_seed(100, |random| {
+            let (mut backlog, mut model) = (Backlog::default(), Vec::new());
+            for _ in 0..100 {
+                let len = random.magnitude(11) as usize;
+                match random.below(8) {
+                    0..3 => {
+                        let read = random.bytes(len);
+                        model.extend(&read);
+                        backlog.push(read.into());
+                    }
+                    3 => assert!(backlog.take() == mem::take(&mut model)),
+                    _ => {
+                        let (mut window, borrowed) = backlog.window();
+                        assert!(model.starts_with(&window));
+                        let (saw_all, len) = (window.len() == model.len(), len.min(window.len()));
+                        window.advance(len);
+                        model.drain(..len);
+                        assert!(backlog.restore(window, borrowed) || saw_all, "it would stall");
+                    }
+                }
+                assert_eq!(backlog.is_empty(), model.is_empty());
+            }
+        });
+    }
+
+    #[test]
+    fn windows_double_until_they_show_everything() {
+        let mut backlog = straddling(10, &vec![1; 2000].into());
+        let windows = [(); 4].map(|()| {
+            let (window, borrowed) = backlog.window();
+            (window.len(), backlog.restore(window, borrowed))
+        });
+        assert_eq!(windows, [(266, true), (532, true), (1064, true), (2010, false)]);
+    }
+
+    #[test]
+    fn past_the_seam_a_read_is_decoded_where_it_lies() {
+        let read = Frame::from(vec![1; 2000]);
+        for past_the_seam in [0, 5] {
+            let mut backlog = straddling(10, &read);
+            consume(&mut backlog, 10 + past_the_seam);
+            let (window, borrowed) = backlog.window();
+            assert_eq!(
+                (window.as_ptr_range(), borrowed),
+                (read[past_the_seam..].as_ptr_range(), 0)
+            );
+        }
+    }
+
+    #[test]
+    fn the_rest_of_a_copy_moves_only_when_it_is_less_than_half() {
+        for (consumed, moves) in [(0, false), (500, false), (501, true)] {
+            let mut backlog = straddling(1000, &Frame::default());
+            let copy = backlog.joined.filled().clone();
+            consume(&mut backlog, consumed);
+            assert_eq!(backlog.take().as_ptr() != copy[consumed..].as_ptr(), moves, "{consumed}");
+        }
+    }
+}

@@ -175,3 +175,64 @@ impl Drop for Credit {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use super::*;
+
+    /// A block, and bytes that are unique once it has been released.
+    fn watched() -> (Block, Bytes) {
+        let bytes = Bytes::from(b"watched".to_vec());
+        (Block::adopting(bytes.clone()), bytes)
+    }
+
+    fn references(block: &Block) -> usize {
+        block.header().references.load(Relaxed)
+    }
+
+    #[test]
+    fn the_last_reference_releases_the_block() {
+        let (block, bytes) = watched();
+        let clone = block.clone();
+        drop(block);
+        assert_eq!(clone.adopted(), Some(&bytes));
+        assert!(!bytes.is_unique());
+        drop(clone);
+        assert!(bytes.is_unique());
+    }
+
+    #[test]
+    fn a_credit_spares_the_shared_count_of_its_own_block_alone() {
+        let (credited, other) = (Block::new(1), Block::new(1));
+        let credit = credited.credit();
+        let kept = (credited.clone(), other.clone());
+        drop((credited.clone(), other.clone()));
+        assert_eq!((references(&credited), references(&other)), (1 + CREDIT, 2));
+        drop(credit);
+        assert_eq!((references(&kept.0), references(&kept.1)), (2, 2));
+    }
+
+    #[test]
+    fn a_credit_keeps_its_last_reference() {
+        let (block, bytes) = watched();
+        let credit = block.credit();
+        let clones = vec![block; CREDIT + 2];
+        thread::spawn(|| drop(clones)).join().unwrap();
+        assert!(!bytes.is_unique());
+        drop(credit);
+        assert!(bytes.is_unique());
+    }
+
+    #[test]
+    fn the_end_of_a_nested_credit_restores_the_outer_one() {
+        let (outer, inner) = (Block::new(1), Block::new(1));
+        let credit = outer.credit();
+        drop(inner.credit());
+        let clone = outer.clone();
+        assert_eq!((references(&outer), references(&inner)), (1 + CREDIT, 1));
+        drop(credit);
+        assert_eq!(references(&clone), 2);
+    }
+}

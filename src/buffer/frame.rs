@@ -217,3 +217,41 @@ unsafe impl BufMut for Appender {
         self.filled.len += len;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_appender_keeps_its_room_when_its_front_goes() {
+        let mut appender = Appender::with_capacity(64);
+        appender.put_slice(b"head, body");
+        assert_eq!(appender.split_to(4), "head");
+        appender.advance(2);
+        assert_eq!((&appender.filled()[..], appender.remaining_mut()), (&b"body"[..], 54));
+        assert!(!appender.try_extend(&[0; 55]) && appender.try_extend(&[0; 54]));
+    }
+
+    #[test]
+    fn an_appender_grows_to_the_next_block_that_fits() {
+        let mut appender = Appender::full("abc".into());
+        appender.extend(&[0; 100]);
+        assert_eq!((&appender.filled()[..3], appender.room()), (&b"abc"[..], 128 - 103));
+    }
+
+    #[test]
+    fn a_truncated_appender_never_overwrites_what_a_clone_shows() {
+        let mut appender = Appender::default();
+        appender.extend(b"before");
+        let clone = appender.filled().clone();
+        appender.truncate(2);
+        appender.extend(b"hind");
+        assert_eq!([clone, appender.into_frame()], ["before", "behind"]);
+    }
+
+    #[test]
+    fn adopted_bytes_come_back_as_themselves() {
+        let bytes = Bytes::from(Frame::from(Bytes::from(b"adopted".to_vec())));
+        assert_eq!(bytes.try_into_mut().unwrap(), "adopted");
+    }
+}

@@ -99,3 +99,32 @@ impl fmt::Debug for Frame {
         write!(f, "b\"{}\"", self.escape_ascii())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn a_frame_compares_and_hashes_as_its_bytes() {
+        let (a, b) = (Frame::from(b"a"), Frame::from(&b"b"[..]));
+        assert!(a == "a" && b == "b" && a != b && a < b);
+        let set = HashSet::from([a, Frame::from(String::from("b")), b]);
+        assert!(set.len() == 2 && set.contains(&b"a"[..]) && set.contains(&b"b"[..]));
+    }
+
+    #[test]
+    fn a_frame_prints_as_a_byte_string() {
+        assert_eq!(format!("{:?}", Frame::from(b"a\n\xFF")), r#"b"a\n\xff""#);
+    }
+
+    #[test]
+    fn only_a_small_vector_is_copied() {
+        for (len, copied) in [(COPIED_VECTOR, true), (COPIED_VECTOR + 1, false)] {
+            let vector = vec![0; len];
+            let original = vector.as_ptr();
+            assert_eq!(Frame::from(vector).as_ptr() != original, copied);
+        }
+    }
+}

@@ -138,3 +138,29 @@ impl FileRegion {
         self.range.start += len;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn region() -> FileRegion {
+        FileRegion::open(concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml")).unwrap()
+    }
+
+    #[test]
+    fn a_slice_counts_from_the_start_of_its_region_and_stays_inside_it() {
+        let outer = region().slice(10..20).unwrap();
+        let place = |start, end| outer.slice(start..end).ok().map(|it| (it.offset(), it.len()));
+        assert_eq!(place(3, 7), Some((13, 4)));
+        assert_eq!(place(10, 10), Some((20, 0)));
+        assert_eq!((place(0, 11), place(4, 3)), (None, None));
+    }
+
+    #[test]
+    fn a_payload_is_empty_only_if_all_its_parts_are() {
+        let (nothing, byte) = (region().slice(5..5).unwrap(), region().slice(5..6).unwrap());
+        assert!(nothing.is_empty() && !byte.is_empty());
+        assert!(Payload::from_iter([Payload::from(""), nothing.into()]).is_empty());
+        assert!(!Payload::from_iter([Payload::from(""), byte.into()]).is_empty());
+    }
+}

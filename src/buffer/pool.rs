@@ -51,3 +51,35 @@ fn with_class<T>(capacity: usize, action: impl FnOnce(&mut Class) -> T) -> Optio
     let index = (capacity / SMALLEST).ilog2() as usize;
     POOL.try_with(|pool| pool.borrow_mut().get_mut(index).map(action)).ok()?
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::buffer::block::Block;
+
+    fn blocks(capacity: usize, count: usize) -> Vec<Block> {
+        (0..count).map(|_| Block::new(capacity)).collect()
+    }
+
+    /// Empties the class of `capacity`, and counts what it had.
+    fn kept(capacity: usize) -> usize {
+        std::iter::from_fn(|| take(capacity)).count()
+    }
+
+    #[test]
+    fn a_class_keeps_what_its_thread_has_needed_up_to_the_limits() {
+        for (capacity, needed, expected) in
+            [(64, 2000, 1024), (128, 3, 3), (4096, 600, 512), (256 << 10, 9, 8), (512 << 10, 1, 0)]
+        {
+            drop(blocks(capacity, needed));
+            assert_eq!(kept(capacity), expected, "of {capacity} bytes");
+        }
+    }
+
+    #[test]
+    fn a_thread_that_only_drops_blocks_keeps_none() {
+        let foreign = std::thread::spawn(|| blocks(64, 3)).join().unwrap();
+        drop(foreign);
+        assert_eq!(kept(64), 0);
+    }
+}

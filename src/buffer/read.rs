@@ -32,3 +32,35 @@ impl ReadSize {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KIB: usize = 1024;
+
+    /// Returns whether the bytes were copied out of the buffer.
+    fn read(size: &mut ReadSize, len: usize) -> bool {
+        let (mut buffer, bytes) = (size.buffer(), vec![7; len]);
+        assert!(buffer.try_extend(&bytes));
+        let start = buffer.filled().as_ptr();
+        let frame = size.finish(buffer);
+        assert!(frame == bytes);
+        frame.as_ptr() != start
+    }
+
+    #[test]
+    fn the_next_buffer_just_exceeds_the_last_read_unless_that_filled_its_own() {
+        let mut size = ReadSize::default();
+        for (len, next_kib) in [(64 * KIB, 128), (64 * KIB - 1, 64), (1, 16), (16 * KIB, 256)] {
+            read(&mut size, len);
+            assert_eq!(size.buffer().room(), next_kib * KIB, "after {len}");
+        }
+    }
+
+    #[test]
+    fn a_read_of_a_quarter_of_its_buffer_or_less_is_copied_down() {
+        assert!(read(&mut ReadSize::default(), 64 * KIB));
+        assert!(!read(&mut ReadSize::default(), 64 * KIB + 1));
+    }
+}

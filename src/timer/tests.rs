@@ -51,3 +51,24 @@ fn a_lone_timer_takes_one_wake_up() {
         assert_eq!(drain(&mut timers, deadline), ["due"]);
     }
 }
+
+/// The heap alone would give the same answers, but not in O(1).
+#[test]
+fn a_timer_stays_in_the_wheel_until_its_millisecond() {
+    let mut timers = Timers::default();
+    let key = timers.insert(SECOND, ());
+    assert_eq!(timers.expire(SECOND - SECOND / 500), None);
+    assert!(matches!(timers.entries[key.index()].place, Place::Wheel(_)));
+    assert_eq!(timers.expire(SECOND - 1), None);
+    assert!(matches!(timers.entries[key.index()].place, Place::Heap { .. }));
+}
+
+#[test]
+fn a_postponed_timer_is_not_moved_until_its_old_deadline() {
+    let mut timers = Timers::default();
+    let key = timers.insert(SECOND, ());
+    timers.reset(key, 60 * SECOND);
+    assert_eq!(timers.next_deadline(), Some(SECOND));
+    assert_eq!(timers.expire(SECOND), None);
+    assert_eq!(timers.next_deadline(), Some(60 * SECOND));
+}
