@@ -250,6 +250,12 @@ mod tests {
     }
 
     #[test]
+    fn only_counted_memory_takes_a_credit() {
+        assert!(Frame::copy_from_slice(b"pooled").credit().is_some());
+        assert!(Frame::from("static").credit().is_none());
+    }
+
+    #[test]
     fn adopted_bytes_come_back_as_themselves() {
         let bytes = Bytes::from(Frame::from(Bytes::from(b"adopted".to_vec())));
         assert_eq!(bytes.try_into_mut().unwrap(), "adopted");

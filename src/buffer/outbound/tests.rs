@@ -1,3 +1,4 @@
+use std::env;
 use std::fs::{self, File};
 
 use bytes::Bytes;
@@ -6,10 +7,21 @@ use super::model::CheckedBuffer;
 use super::*;
 use crate::random::{Random, for_each_seed};
 
+const KIB: usize = 1024;
+
 /// A file with known content, and that content.
 fn sample_file() -> (FileRegion, Vec<u8>) {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml");
     (FileRegion::new(File::open(path).unwrap()).unwrap(), fs::read(path).unwrap())
+}
+
+fn tail_capacity(buffer: &ChannelOutboundBuffer) -> usize {
+    buffer.tail.filled().len() + buffer.tail.room()
+}
+
+fn send_all(buffer: &mut ChannelOutboundBuffer) {
+    buffer.flush();
+    buffer.consume((buffer.written() - buffer.sent()) as usize);
 }
 
 fn random_bytes(random: &mut Random) -> Vec<u8> {
@@ -92,4 +104,86 @@ fn a_failed_encode_does_not_pin_its_message_to_an_idle_channel() {
     let (mut buffer, message) = (CheckedBuffer::default(), Bytes::from(vec![0; 1 << 20]));
     buffer.fail_to_encode(|sink| sink.put(message.clone()));
     assert!(message.is_unique());
+}
+
+#[test]
+fn one_sendfile_takes_at_most_a_mebibyte() {
+    let mut buffer = ChannelOutboundBuffer::default();
+    buffer.put(FileRegion::open(env::current_exe().unwrap()).unwrap().into());
+    buffer.flush();
+    assert_eq!(buffer.with_next_chunk(|chunk| chunk.len()), 1024 * KIB);
+}
+
+#[test]
+fn a_buffer_is_shared_from_eight_kibibytes_whether_or_not_the_tail_has_room() {
+    for room in [0, 64 * KIB] {
+        for (len, shared) in [(8 * KIB - 1, false), (8 * KIB, true), (8 * KIB + 1, true)] {
+            let (mut buffer, frame) =
+                (ChannelOutboundBuffer::expecting(room), Frame::from(vec![0; len]));
+            buffer.put_slice(b"header");
+            buffer.put(frame.clone().into());
+            let last = buffer.pieces.back().and_then(Piece::as_bytes);
+            assert_eq!(last.map(<[u8]>::as_ptr), shared.then_some(frame.as_ptr()), "{len}");
+        }
+    }
+}
+
+#[test]
+fn a_full_tail_grows_fourfold_and_a_large_one_is_sealed_instead_of_copied() {
+    for (first, second, expected) in [
+        (256, 1, (0, KIB)),
+        (256, 1000, (0, 2 * KIB)),
+        (8 * KIB, 1, (1, 32 * KIB)),
+        (128 * KIB, 1, (1, 256 * KIB)),
+    ] {
+        let mut buffer = ChannelOutboundBuffer::default();
+        buffer.put_slice(&vec![0; first]);
+        buffer.put_slice(&vec![0; second]);
+        assert_eq!((buffer.pieces.len(), tail_capacity(&buffer)), expected, "{first}, {second}");
+    }
+}
+
+#[test]
+fn a_new_tail_fits_what_is_expected_or_what_the_last_batch_copied() {
+    let mut buffer = ChannelOutboundBuffer::expecting(64 * KIB);
+    buffer.put_slice(&[0; 4 * KIB]);
+    assert_eq!(tail_capacity(&buffer), 64 * KIB);
+    buffer.put(vec![0; 100 * KIB].into());
+    send_all(&mut buffer);
+    buffer.put_slice(b"next");
+    assert_eq!(tail_capacity(&buffer), 4 * KIB);
+}
+
+#[test]
+fn a_thread_reuses_drained_queues_but_keeps_no_huge_one_and_only_so_many() {
+    let frame = Frame::from(vec![0; SHARED_FROM]);
+    let holding = |frames| {
+        let mut buffer = ChannelOutboundBuffer::default();
+        (0..frames).for_each(|_| buffer.put(frame.clone().into()));
+        buffer
+    };
+    let spares = || SPARE_QUEUES.with_borrow(Vec::len);
+    for (frames, kept) in [(1, 0), (IOV_MAX + 1, 0), (IOV_MAX, 1), (2, 1)] {
+        send_all(&mut holding(frames));
+        assert_eq!(spares(), kept, "after {frames} frames");
+    }
+    Vec::from_iter((0..=MAX_SPARE_QUEUES).map(|_| holding(2))).iter_mut().for_each(send_all);
+    assert_eq!(spares(), MAX_SPARE_QUEUES);
+}
+
+#[test]
+fn what_an_encoder_puts_can_be_taken_as_one_payload() {
+    let (region, content) = sample_file();
+    let mut buffer = ChannelOutboundBuffer::default();
+    let encoded = buffer.encode(|sink| {
+        write!(sink, "{} bytes", content.len());
+        sink.put(region);
+        sink.put_slice(b"end");
+        Ok(())
+    });
+    encoded.unwrap();
+    let mut below = CheckedBuffer::default();
+    below.put(buffer.into_payload());
+    let header = format!("{} bytes", content.len());
+    assert!(below.finish(usize::MAX) == [header.as_bytes(), &content, b"end"].concat());
 }
