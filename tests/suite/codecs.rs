@@ -3,9 +3,11 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use eddyline::codec::{ByteOrder, Delimited, FixedLength, LengthField, Lines, Utf8, VarintLength};
+use eddyline::codec::{
+    ByteOrder, Delimited, FixedLength, LengthField, Lines, Map, Utf8, VarintLength,
+};
 use eddyline::testing::TestLoop;
-use eddyline::{Decoder, Encoder, Frame, Input, Payload, Result, Sink, WritesAs};
+use eddyline::{Decoder, Encoder, FileRegion, Frame, Input, Payload, Result, Sink, WritesAs};
 
 use crate::random::for_each_seed;
 use crate::support::*;
@@ -77,6 +79,13 @@ fn a_length_field_with_an_offset_an_adjustment_and_a_strip() {
     assert_eq!(encode(codec.clone(), "Thi").unwrap(), b"T\0\x05hi");
     assert_eq!(encode(codec.clone(), Payload::from_iter(["T", "hi"])).unwrap(), b"T\0\x05hi");
     assert_fails(encode(codec, ""), "lacks the 1 bytes before the length field");
+}
+
+#[test]
+fn a_file_can_be_the_body_after_a_length_field_but_not_the_offset_before_it() {
+    let file = FileRegion::new(temporary_file(b"file")).unwrap();
+    assert_eq!(encode(LengthField::u16_be(), file.clone()).unwrap(), b"\0\x04file");
+    assert_fails(encode(LengthField::u16_be().offset(1), file), "lacks the 1 bytes");
 }
 
 #[test]
@@ -159,6 +168,18 @@ fn lines_end_in_lf_or_crlf() {
 }
 
 #[test]
+fn lines_and_delimited_frames_have_up_to_64_kibibytes_by_default() {
+    assert_fails(encode(Lines::new(), pattern(65_537)), "over the limit of 65536");
+    assert_fails(encode(Delimited::new("\0"), pattern(65_537)), "over the limit of 65536");
+}
+
+#[test]
+fn input_that_ends_before_its_delimiter_is_truncated() {
+    assert_decodes(Delimited::new("\0"), b"a\0b", &["read a", TRUNCATED]);
+    assert_decodes(Delimited::new("--"), b"a---", &["read a", TRUNCATED]);
+}
+
+#[test]
 fn a_delimiter_may_overlap_itself() {
     assert_decodes(
         Delimited::new("aab").max_len(2),
@@ -178,11 +199,23 @@ fn varints_have_at_most_five_digits() {
         &[&[0xAC, 0x02][..], &pattern(300), b"\0\x81\0a"].concat(),
         &["read 300 bytes", "read ", "read a"],
     );
-    assert_decodes(
-        VarintLength::new(),
-        &[0x80; 6],
-        &["error: the peer broke the protocol: a varint length is longer than five bytes"],
-    );
+    for digits in [5, 6] {
+        assert_decodes(
+            VarintLength::new(),
+            &vec![0x80; digits],
+            &["error: the peer broke the protocol: a varint length is longer than five bytes"],
+        );
+    }
+}
+
+#[test]
+fn a_varint_gains_a_digit_every_seven_bits() {
+    for (len, digits) in
+        [(127, &[0x7F][..]), (128, &[0x80, 1]), (16_383, &[0xFF, 0x7F]), (16_384, &[0x80, 0x80, 1])]
+    {
+        let wire = encode(VarintLength::new(), pattern(len)).unwrap();
+        assert_eq!(&wire[..wire.len() - len], digits);
+    }
 }
 
 #[test]
@@ -198,6 +231,18 @@ fn a_character_may_be_split_between_reads() {
         .open(|p| p.codec(Lines::new()).stage(Utf8::new()).handler(echo(Log::default().probe())));
     b"\xC3\xA9\n".chunks(1).for_each(|byte| peer.send(byte));
     assert_eq!(peer.receive(), "é\n");
+}
+
+#[test]
+fn a_map_converts_in_both_directions() {
+    let map = Map::new(
+        |line: Frame| Ok(Frame::from(line.to_ascii_uppercase())),
+        |line: Frame| Ok(Frame::from([b"> ", &line[..]].concat())),
+    );
+    let peer = TestLoop::new()
+        .open(|p| p.codec(Lines::new()).stage(map).handler(echo(Log::default().probe())));
+    peer.send("hello\n");
+    assert_eq!(peer.receive(), "> HELLO\n");
 }
 
 #[test]
