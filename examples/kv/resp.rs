@@ -74,7 +74,10 @@ impl Decoder for Resp {
 impl Resp {
     fn argument(&mut self, input: &mut Input, len: usize) -> Result<Option<Vec<Frame>>> {
         match input.get(len..len + 2) {
-            None => return Ok(None),
+            None => {
+                input.expect(len + 2);
+                return Ok(None);
+            }
             Some(b"\r\n") => self.arguments.push(input.take(len)),
             Some(_) => return Err(Error::protocol("expected CRLF after a bulk string")),
         }

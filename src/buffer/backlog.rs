@@ -2,19 +2,28 @@
 //!
 //! A decoder needs contiguous bytes, but only a frame that straddles two reads is worth a copy. So
 //! the unfinished frame borrows from the new read, in doubling steps, until the decoder has crossed
-//! the seam. The rest of that read is then decoded where it lies.
+//! the seam. The rest of that read is then decoded where it lies. If the decoder says how long the
+//! frame is, it borrows just enough, and most of a long one is read straight into its place.
 
 use std::mem;
 
-use super::{Appender, Frame};
+use bytes::BufMut;
+
+use super::{Appender, Frame, Room, pool};
 
 const SMALLEST_STEP: usize = 256;
+/// A read that stops at the frame's end is one read more, which a smaller copy is not worth.
+const SMALLEST_READ_IN_PLACE: usize = 32 * 1024;
+/// A header may lie, so room is made for at most this many times what has arrived.
+const TRUST: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Backlog {
     /// Copied out of earlier reads. Comes before `fresh`.
     joined: Appender,
     fresh: Frame,
+    /// The length of the frame at the front, if the decoder has said so. Otherwise zero.
+    expected: usize,
 }
 
 impl Backlog {
@@ -34,13 +43,16 @@ impl Backlog {
         if held == 0 {
             return (mem::take(&mut self.fresh), 0);
         }
-        let step = held.max(SMALLEST_STEP).min(self.fresh.len());
+        let step =
+            if self.expected > held { self.expected - held } else { held.max(SMALLEST_STEP) };
+        let step = step.min(self.fresh.len());
         self.joined.extend(&self.fresh[..step]);
         (self.joined.filled().clone(), step)
     }
 
     /// Takes back the unconsumed end of a window. Returns whether another window is worth a try.
-    pub(crate) fn restore(&mut self, rest: Frame, borrowed: usize) -> bool {
+    pub(crate) fn restore(&mut self, rest: Frame, borrowed: usize, expected: usize) -> bool {
+        self.expected = expected;
         let window_len = self.joined.filled().len();
         if window_len == 0 {
             self.fresh = rest;
@@ -59,11 +71,37 @@ impl Backlog {
     }
 
     /// Lets go of the newest read's buffer, so that a partial frame costs only its own size.
+    #[inline]
     pub(crate) fn compact(&mut self) {
-        self.joined.extend(&mem::take(&mut self.fresh));
+        let fresh = mem::take(&mut self.fresh);
+        let held = self.joined.filled().len() + fresh.len();
+        if held > 0 {
+            self.make_room(held);
+            self.joined.extend(&fresh);
+        }
+    }
+
+    /// The steps are counted back from the frame's end, so that the last move is a small one.
+    fn make_room(&mut self, held: usize) {
+        let mut len = self.expected;
+        while len / TRUST > held {
+            len /= TRUST;
+        }
+        if held >= SMALLEST_READ_IN_PLACE {
+            self.joined.grow_to(len);
+        }
+    }
+
+    /// Where the next read can go, if it can only be more of the frame at the front.
+    pub(crate) fn room(&mut self) -> Option<Room<'_>> {
+        let missing = self.expected.saturating_sub(self.joined.filled().len());
+        let len = missing.min(self.joined.room()).min(pool::LARGEST);
+        (len >= SMALLEST_READ_IN_PLACE && self.fresh.is_empty())
+            .then(|| (&mut self.joined).limit(len))
     }
 
     pub(crate) fn take(&mut self) -> Frame {
+        self.expected = 0;
         if self.joined.filled().is_empty() {
             return mem::take(&mut self.fresh);
         }
@@ -88,7 +126,7 @@ mod tests {
     fn consume(backlog: &mut Backlog, len: usize) {
         let (mut window, borrowed) = backlog.window();
         window.advance(len);
-        backlog.restore(window, borrowed);
+        backlog.restore(window, borrowed, 0);
     }
 
     #[test]
@@ -110,7 +148,11 @@ mod tests {
                         let (saw_all, len) = (window.len() == model.len(), len.min(window.len()));
                         window.advance(len);
                         model.drain(..len);
-                        assert!(backlog.restore(window, borrowed) || saw_all, "it would stall");
+                        let expected = random.magnitude(12) as usize;
+                        assert!(
+                            backlog.restore(window, borrowed, expected) || saw_all,
+                            "it would stall"
+                        );
                     }
                 }
                 assert_eq!(backlog.is_empty(), model.is_empty());
@@ -123,7 +165,7 @@ mod tests {
         let mut backlog = straddling(10, &vec![1; 2000].into());
         let windows = [(); 4].map(|()| {
             let (window, borrowed) = backlog.window();
-            (window.len(), backlog.restore(window, borrowed))
+            (window.len(), backlog.restore(window, borrowed, 0))
         });
         assert_eq!(windows, [(266, true), (532, true), (1064, true), (2010, false)]);
     }
@@ -150,5 +192,41 @@ mod tests {
             consume(&mut backlog, consumed);
             assert_eq!(backlog.take().as_ptr() != copy[consumed..].as_ptr(), moves, "{consumed}");
         }
+    }
+
+    /// Plays a channel, and a decoder that awaits a frame of `len` bytes.
+    fn receive(backlog: &mut Backlog, len: usize, most: usize) -> usize {
+        let in_place = backlog.room().map_or(0, |mut room| {
+            let count = room.remaining_mut().min(most);
+            room.put_bytes(0, count);
+            count
+        });
+        backlog.push(vec![0; if in_place == 0 { most } else { 0 }].into());
+        let (window, borrowed) = backlog.window();
+        backlog.restore(window, borrowed, len);
+        backlog.compact();
+        in_place
+    }
+
+    #[test]
+    fn a_frame_of_known_length_borrows_just_what_it_lacks() {
+        let mut backlog = Backlog::default();
+        receive(&mut backlog, 1000, 10);
+        backlog.push(vec![1; 2000].into());
+        assert_eq!(backlog.window().0.len(), 1000);
+    }
+
+    #[test]
+    fn a_long_frame_is_read_in_place_up_to_its_end_and_gets_room_as_it_arrives() {
+        let (mut backlog, len, mut in_place) = (Backlog::default(), 4 << 20, 0);
+        receive(&mut backlog, len, SMALLEST_READ_IN_PLACE - 1);
+        assert!(backlog.room().is_none());
+        receive(&mut backlog, len, 1);
+        while backlog.room().is_some() {
+            in_place += receive(&mut backlog, len, usize::MAX);
+            let held = backlog.joined.filled().len();
+            assert!(held + backlog.joined.room() <= TRUST * held);
+        }
+        assert_eq!((in_place + SMALLEST_READ_IN_PLACE, backlog.take().len()), (len, len));
     }
 }

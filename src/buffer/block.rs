@@ -46,6 +46,11 @@ impl Allocation {
         Self(header)
     }
 
+    pub(super) fn capacity(&self) -> usize {
+        // SAFETY: an allocation keeps its header alive.
+        unsafe { self.0.as_ref() }.capacity
+    }
+
     fn header(&mut self) -> &mut Header {
         // SAFETY: an allocation is the only pointer to its header.
         unsafe { self.0.as_mut() }
@@ -54,7 +59,7 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        let layout = layout(self.header().capacity);
+        let layout = layout(self.capacity());
         // SAFETY: `new` allocated it with this layout, and nothing else points to it.
         unsafe { dealloc(self.0.as_ptr().cast(), layout) };
     }
@@ -156,7 +161,7 @@ unsafe fn release(header: NonNull<Header>, count: usize) {
     if references.load(Acquire) == count || references.fetch_sub(count, AcqRel) == count {
         let mut allocation = Allocation(header);
         allocation.header().adopted = None;
-        pool::give(allocation.header().capacity, allocation);
+        pool::give(allocation);
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 use std::slice;
 
-use bytes::buf::UninitSlice;
+use bytes::buf::{Limit, UninitSlice};
 use bytes::{BufMut, Bytes};
 
 use super::block::{Block, Credit};
@@ -117,12 +117,15 @@ impl From<Frame> for Bytes {
 }
 
 /// A frame that can still grow at its end. An empty one made by `default` holds no memory.
-#[derive(Default)]
-pub(crate) struct Appender {
+#[derive(Debug, Default)]
+pub struct Appender {
     filled: Frame,
     /// Counted from the frame's start. What lies beyond the frame is this appender's alone.
     capacity: usize,
 }
+
+/// Where a read may append, and how much.
+pub(crate) type Room<'a> = Limit<&'a mut Appender>;
 
 impl Appender {
     pub(crate) fn with_capacity(capacity: usize) -> Self {
@@ -176,9 +179,15 @@ impl Appender {
 
     /// Appends `bytes`, moving to a larger block if need be. Blocks double, so this is linear.
     pub(crate) fn extend(&mut self, bytes: &[u8]) {
-        if !self.try_extend(bytes) {
-            let mut larger = Self::with_capacity(self.filled.len + bytes.len());
-            assert!(larger.try_extend(&self.filled) && larger.try_extend(bytes));
+        self.grow_to(self.filled.len + bytes.len());
+        assert!(self.try_extend(bytes));
+    }
+
+    /// Makes room for `len` bytes in all.
+    pub(crate) fn grow_to(&mut self, len: usize) {
+        if len > self.capacity {
+            let mut larger = Self::with_capacity(len);
+            assert!(larger.try_extend(&self.filled));
             *self = larger;
         }
     }

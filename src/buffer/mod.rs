@@ -6,6 +6,7 @@ mod block;
 #[allow(unsafe_code)]
 mod frame;
 mod frame_traits;
+mod large;
 mod outbound;
 mod payload;
 mod pool;
@@ -13,8 +14,9 @@ mod read;
 mod sink;
 
 pub(crate) use backlog::Backlog;
-pub(crate) use frame::Appender;
 pub use frame::Frame;
+pub(crate) use frame::{Appender, Room};
+pub(crate) use large::Sweeper;
 pub(crate) use outbound::ENTRY_OVERHEAD;
 #[cfg(feature = "internals")]
 pub use outbound::model::CheckedBuffer;

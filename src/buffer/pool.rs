@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use super::block::Allocation;
+use super::large;
 
 const SMALLEST: usize = 64;
 pub(super) const LARGEST: usize = 256 * 1024;
@@ -29,6 +30,9 @@ pub(super) fn round_up(len: usize) -> usize {
 }
 
 pub(super) fn take(capacity: usize) -> Option<Allocation> {
+    if capacity > LARGEST {
+        return large::take(capacity);
+    }
     with_class(capacity, |class| {
         class.free.pop().or_else(|| {
             class.allowance =
@@ -38,18 +42,21 @@ pub(super) fn take(capacity: usize) -> Option<Allocation> {
     })?
 }
 
-pub(super) fn give(capacity: usize, allocation: Allocation) {
-    with_class(capacity, |class| {
+pub(super) fn give(allocation: Allocation) {
+    if allocation.capacity() > LARGEST {
+        return large::give(allocation);
+    }
+    with_class(allocation.capacity(), |class| {
         if class.free.len() < class.allowance {
             class.free.push(allocation);
         }
     });
 }
 
-/// Does nothing for a capacity that is too large to pool, or on a thread that is exiting.
+/// Does nothing on a thread that is exiting.
 fn with_class<T>(capacity: usize, action: impl FnOnce(&mut Class) -> T) -> Option<T> {
     let index = (capacity / SMALLEST).ilog2() as usize;
-    POOL.try_with(|pool| pool.borrow_mut().get_mut(index).map(action)).ok()?
+    POOL.try_with(|pool| action(&mut pool.borrow_mut()[index])).ok()
 }
 
 #[cfg(test)]

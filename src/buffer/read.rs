@@ -23,6 +23,9 @@ impl ReadSize {
     /// Learns from a finished read, and gives its bytes as a frame that pins little else.
     pub(crate) fn finish(&mut self, buffer: Appender) -> Frame {
         let (len, room) = (buffer.filled().len(), buffer.room());
+        if len == 0 {
+            return Frame::default();
+        }
         let wanted = if room == 0 { pool::LARGEST } else { (len + 1).next_power_of_two() };
         self.0 = wanted.clamp(SMALLEST, pool::LARGEST).ilog2() as u8;
         if len * 4 <= len + room {

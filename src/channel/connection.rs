@@ -3,9 +3,11 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use bytes::BufMut;
+
 use super::Channel;
 use super::watchdog::Watchdog;
-use crate::buffer::ReadSize;
+use crate::buffer::{Frame, ReadSize, Room};
 use crate::error::{Error, Result, contain};
 use crate::event_loop::{LocalLoop, OnShutdown, Resident};
 use crate::pipeline::{Chain, Event, Pipeline, PipelineBuilder};
@@ -209,24 +211,23 @@ impl Connection {
     }
 
     fn read_once(&mut self, delivered: &mut bool) -> Read {
-        let mut buffer = self.read_size.buffer();
-        match self.state.read(&mut buffer) {
-            Ok(Some(1..)) => {}
-            Ok(Some(0)) => return Read::End,
-            Ok(None) => return Read::Nothing,
-            Err(error) => {
-                self.state.abort_with(Error::io("read", error));
-                return Read::Nothing;
+        let (outcome, input) =
+            match self.pipeline.room().filter(|_| self.state.input() == Input::Open) {
+                Some(room) => (read_into(room, &mut self.state), Frame::default()),
+                None => {
+                    let mut buffer = self.read_size.buffer();
+                    let outcome = read_into((&mut buffer).limit(usize::MAX), &mut self.state);
+                    (outcome, self.read_size.finish(buffer))
+                }
+            };
+        match (&outcome, self.state.input(), &mut self.watchdog) {
+            (Read::Full | Read::Short, Input::Open, _) => {
+                self.run(|pipeline, state| pipeline.read(state, input));
+                self.send_if_full();
+                *delivered = true;
             }
-        }
-        let outcome = if buffer.room() == 0 { Read::Full } else { Read::Short };
-        if self.state.input() == Input::Open {
-            let input = self.read_size.finish(buffer);
-            self.run(|pipeline, state| pipeline.read(state, input));
-            self.send_if_full();
-            *delivered = true;
-        } else if let Some(watchdog) = &mut self.watchdog {
-            watchdog.note_input();
+            (Read::Full | Read::Short, _, Some(watchdog)) => watchdog.note_input(),
+            _ => {}
         }
         outcome
     }
@@ -257,6 +258,19 @@ impl Connection {
         Channel::<()>::of(other)
             .writable()
             .on_complete(move |_| this.control(|channel| channel.state.release(Hold::Link)));
+    }
+}
+
+fn read_into(mut room: Room<'_>, state: &mut ChannelState) -> Read {
+    match state.read(&mut room) {
+        Ok(Some(0)) => Read::End,
+        Ok(Some(_)) if room.has_remaining_mut() => Read::Short,
+        Ok(Some(_)) => Read::Full,
+        Ok(None) => Read::Nothing,
+        Err(error) => {
+            state.abort_with(Error::io("read", error));
+            Read::Nothing
+        }
     }
 }
 

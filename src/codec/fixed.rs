@@ -23,7 +23,11 @@ impl Decoder for FixedLength {
 
     #[inline]
     fn decode(&mut self, input: &mut Input) -> Result<Option<Frame>> {
-        Ok((input.len() >= self.0).then(|| input.take(self.0)))
+        if input.len() < self.0 {
+            input.expect(self.0);
+            return Ok(None);
+        }
+        Ok(Some(input.take(self.0)))
     }
 }
 

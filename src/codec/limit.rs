@@ -44,7 +44,12 @@ impl Limit {
             }
             return Err(ErrorKind::FrameTooLong { size: Some(body), limit: self.max_len }.into());
         }
-        Ok((body as usize <= input.len() - header).then(|| header + body as usize))
+        let whole = header.saturating_add(body as usize);
+        if input.len() < whole {
+            input.expect(whole);
+            return Ok(None);
+        }
+        Ok(Some(whole))
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::builder::Settings;
 use super::local::LocalTask;
 use super::{EventLoop, LocalLoop, LoopState, Outlook, Select, SelectStrategy};
+use crate::buffer::Sweeper;
 use crate::error::{Error, ErrorKind, Result, contain};
 use crate::promise::LoopThread;
 use crate::queue::{Batch, Queue};
@@ -18,6 +19,8 @@ const TARGET: &str = "eddyline::event_loop";
 const TIMERS_PER_TURN: usize = 1024;
 /// Also the fewest tasks that a turn runs, if that many wait.
 const TASKS_PER_CLOCK_READ: usize = 64;
+
+const SWEEP_PERIOD: Duration = Duration::from_millis(100);
 
 /// Whether anyone outside the loop holds the poller's descriptor.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,6 +42,8 @@ pub(crate) struct Reactor {
     spins: u32,
     /// When the first and the last of the latest run of empty turns woke.
     idle: Option<(u64, u64)>,
+    sweeper: Sweeper,
+    next_sweep: Option<u64>,
     _no_blocking: LoopThread,
 }
 
@@ -59,6 +64,8 @@ impl Reactor {
             spin_threshold: settings.spin_threshold.filter(|_| descriptor == Descriptor::Private),
             spins: 0,
             idle: None,
+            sweeper: Sweeper::new(),
+            next_sweep: None,
             _no_blocking: LoopThread::claim(),
         }
     }
@@ -101,6 +108,7 @@ impl Reactor {
         let worked = had_io || had_timers || had_tasks || had_output;
         self.idle = (!worked).then(|| (self.idle.map_or(woke_at, |(since, _)| since), woke_at));
         self.guard_against_spin(!worked && wakeup == Wakeup::Unexplained);
+        self.sweep_large_blocks(woke_at);
         self.advance_shutdown(had_tasks);
         Ok(worked)
     }
@@ -200,6 +208,15 @@ impl Reactor {
         }
     }
 
+    fn sweep_large_blocks(&mut self, now: u64) {
+        if self.next_sweep.take_if(|time| *time <= now).is_some() {
+            self.sweeper.sweep();
+        }
+        if self.next_sweep.is_none() && self.sweeper.has_work() {
+            self.next_sweep = Some(self.handle().0.clock.after(SWEEP_PERIOD));
+        }
+    }
+
     fn advance_shutdown(&mut self, had_tasks: bool) {
         let mut guard = self.local.0.shutdown.borrow_mut();
         let Some(shutdown) = &mut *guard else { return };
@@ -237,7 +254,15 @@ impl Reactor {
     pub(crate) fn next_deadline(&self) -> Option<u64> {
         let shutdown =
             self.local.0.shutdown.borrow().as_ref().map(|shutdown| shutdown.next_deadline());
-        self.local.0.timers.borrow().next_deadline().into_iter().chain(shutdown).min()
+        self.local
+            .0
+            .timers
+            .borrow()
+            .next_deadline()
+            .into_iter()
+            .chain(shutdown)
+            .chain(self.next_sweep)
+            .min()
     }
 
     fn has_tasks(&self) -> bool {

@@ -8,7 +8,7 @@ use super::edit::beneath;
 use super::joint::Spliced;
 use super::link::Letter;
 use super::{Event, Framed, Pipeline, PipelineBuilder, Stage};
-use crate::buffer::{Frame, Payload};
+use crate::buffer::{Frame, Payload, Room};
 use crate::error::{Error, Result};
 use crate::state::{ChannelState, Closed, Deferred, LinkId, Place};
 
@@ -33,6 +33,11 @@ impl Chain {
 
     pub(crate) fn read(&mut self, state: &mut ChannelState, input: Frame) {
         self.0.read(state, Below::SOCKET, input);
+    }
+
+    /// See [`Stage::room`].
+    pub(crate) fn room(&mut self) -> Option<Room<'_>> {
+        self.0.link.room().filter(|_| self.0.carried.is_empty())
     }
 
     pub(crate) fn fire(&mut self, state: &mut ChannelState, event: Event) {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 
 use super::{Event, Stage, StageContext, WriteContext};
-use crate::buffer::{Backlog, Frame, Payload, Sink};
+use crate::buffer::{Backlog, Frame, Payload, Room, Sink};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Cuts messages out of a byte stream.
@@ -65,7 +65,10 @@ pub trait Encoder: 'static {
 
 /// The bytes that a [`Decoder`] has yet to consume. Derefs to `[u8]`.
 #[derive(Debug)]
-pub struct Input(Frame);
+pub struct Input {
+    bytes: Frame,
+    expected: usize,
+}
 
 impl Input {
     /// Consumes the first `len` bytes and returns them, without a copy.
@@ -75,7 +78,7 @@ impl Input {
     #[inline]
     #[must_use = "`skip` drops bytes"]
     pub fn take(&mut self, len: usize) -> Frame {
-        self.0.split_to(len)
+        self.bytes.split_to(len)
     }
 
     /// Consumes the first `len` bytes.
@@ -84,7 +87,16 @@ impl Input {
     /// If there are fewer.
     #[inline]
     pub fn skip(&mut self, len: usize) {
-        self.0.advance(len);
+        self.bytes.advance(len);
+    }
+
+    /// Says, before `decode` asks for more, that it needs `len` bytes in all, these included.
+    ///
+    /// This is only a hint, which spares long messages most of their copying. It is safe to pass on
+    /// a peer's claim, because memory is taken only as the bytes arrive.
+    #[inline]
+    pub fn expect(&mut self, len: usize) {
+        self.expected = len;
     }
 }
 
@@ -93,14 +105,15 @@ impl Deref for Input {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        &self.0
+        &self.bytes
     }
 }
 
 /// For calling a decoder directly, in a test or from another decoder.
 impl From<Frame> for Input {
-    fn from(frame: Frame) -> Self {
-        Self(frame)
+    #[inline]
+    fn from(bytes: Frame) -> Self {
+        Self { bytes, expected: 0 }
     }
 }
 
@@ -120,9 +133,9 @@ impl<C: Decoder + Encoder> Framed<C> {
     fn decode_backlog(&mut self, cx: &mut impl StageContext<Self>) {
         while !cx.is_held() {
             let (window, borrowed) = self.backlog.window();
-            let mut input = Input(window);
+            let mut input = Input::from(window);
             self.decode_window(cx, &mut input, borrowed);
-            if !self.backlog.restore(input.0, borrowed) {
+            if !self.backlog.restore(input.bytes, borrowed, input.expected) {
                 break;
             }
         }
@@ -138,7 +151,7 @@ impl<C: Decoder + Encoder> Framed<C> {
         input: &mut Input,
         borrowed: usize,
     ) {
-        let _credit = input.0.credit();
+        let _credit = input.bytes.credit();
         while input.len() > borrowed && !cx.is_held() {
             let before = input.len();
             let decoded = self.codec.decode(input);
@@ -160,7 +173,7 @@ impl<C: Decoder + Encoder> Framed<C> {
     }
 
     fn finish(&mut self, cx: &mut impl StageContext<Self>) {
-        match self.codec.finish(&mut Input(self.backlog.take())) {
+        match self.codec.finish(&mut self.backlog.take().into()) {
             Ok(Some(item)) => cx.fire_read(self, item),
             Ok(None) => {}
             Err(error) => cx.fire(self, Event::Error(error)),
@@ -201,6 +214,10 @@ impl<C: Decoder + Encoder> Stage for Framed<C> {
     fn resume(&mut self, cx: &mut impl StageContext<Self>) -> Result<()> {
         self.decode_backlog(cx);
         Ok(())
+    }
+
+    fn room(&mut self) -> Option<Room<'_>> {
+        self.backlog.room()
     }
 
     fn has_unread(&self) -> bool {

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 
 use super::Event;
 use super::down::{Below, Operation, Outbound};
+use crate::buffer::Room;
 use crate::error::Result;
 use crate::state::{ChannelState, Closed, LinkId, Place};
 
@@ -55,6 +56,10 @@ pub trait Link<R, W>: AnyInbound<R, W> {
     fn take_unread(&mut self) -> Option<R>;
 
     fn takes_earlier_input(&self) -> bool;
+
+    fn room(&mut self) -> Option<Room<'_>> {
+        None
+    }
 
     /// Detaches what is above a stage, as a `Spliced` whose types only the stage's key knows.
     fn take_above(&mut self) -> Option<Box<dyn Any>>;

@@ -7,6 +7,7 @@ use super::joint::Joint;
 use super::link::{Inbound, Letter, Link, Unread, take};
 use super::wiring::{Ascent, Descent};
 use super::{Event, Stage, StageContext, TimerContext};
+use crate::buffer::Room;
 use crate::error::{Result, contain};
 use crate::state::{ChannelState, Deferred, LinkId, Place};
 
@@ -137,6 +138,10 @@ where
 
     fn takes_earlier_input(&self) -> bool {
         S::TAKES_EARLIER_INPUT
+    }
+
+    fn room(&mut self) -> Option<Room<'_>> {
+        self.stage.room()
     }
 
     fn take_above(&mut self) -> Option<Box<dyn Any>> {

@@ -3,6 +3,7 @@
 use std::any::Any;
 
 use super::{StageContext, WriteContext};
+use crate::buffer::Room;
 use crate::error::{Error, Result};
 use crate::state::Closed;
 
@@ -84,6 +85,12 @@ pub trait Stage: Sized + 'static {
 
     /// Gives that input up, for the stage that an edit puts in its place or below it.
     fn take_unread(&mut self) -> Option<Self::ReadIn> {
+        None
+    }
+
+    /// Where the lowest stage wants the next read. It is then told of that by an empty message.
+    #[doc(hidden)]
+    fn room(&mut self) -> Option<Room<'_>> {
         None
     }
 

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::{ChannelState, Input, Shared, Writability};
-use crate::buffer::Appender;
+use crate::buffer::Room;
 
 /// A reason not to pass on another message. Reading goes on when none is left.
 #[derive(Clone, Copy)]
@@ -97,8 +97,8 @@ impl ChannelState {
         }
     }
 
-    pub(crate) fn read(&mut self, buffer: &mut Appender) -> io::Result<Option<usize>> {
-        self.transport.as_mut().map_or(Ok(None), |transport| transport.read(buffer))
+    pub(crate) fn read(&mut self, room: &mut Room<'_>) -> io::Result<Option<usize>> {
+        self.transport.as_mut().map_or(Ok(None), |transport| transport.read(room))
     }
 
     pub(crate) fn link(&mut self, other: Arc<Shared>) {

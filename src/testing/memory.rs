@@ -7,10 +7,12 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::thread;
 
+use bytes::BufMut;
+
 use super::faults::{Disruption, Nuisance};
 use super::kernel::Kernel;
 use super::socket::State;
-use crate::buffer::{Appender, Chunk};
+use crate::buffer::{Chunk, Room};
 use crate::slab::Key;
 use crate::sync::{Mutex, MutexGuard, lock};
 use crate::sys::errno::{self, Errno};
@@ -170,13 +172,13 @@ impl Transport for Descriptor {
             .map_or_else(|| Ok(self.memory.kernel().socket(self.key).is_connected()), Err)
     }
 
-    fn read(&mut self, buffer: &mut Appender) -> io::Result<Option<usize>> {
+    fn read(&mut self, room: &mut Room<'_>) -> io::Result<Option<usize>> {
         errno::nonblocking(|| {
             self.unreliably(|kernel| {
-                let most = kernel.socket(self.key).readable_len()?.min(buffer.room());
+                let most = kernel.socket(self.key).readable_len()?.min(room.remaining_mut());
                 let count = kernel.faults.portion(most);
                 let inbox = &mut kernel.socket(self.key).inbox;
-                buffer.extend(&inbox.make_contiguous()[..count]);
+                room.put_slice(&inbox.make_contiguous()[..count]);
                 inbox.drain(..count);
                 kernel.socket(self.key).window += kernel.faults.buffer_growth(count);
                 kernel.bytes_moved += count as u64;

@@ -8,7 +8,7 @@ use std::os::fd::RawFd;
 
 pub(crate) use tcp::{SystemNetwork, Tcp, TcpAcceptor};
 
-use crate::buffer::{Appender, Chunk};
+use crate::buffer::{Chunk, Room};
 use crate::sys::options::{ListenOptions, StreamOptions};
 
 /// Where a loop's sockets come from.
@@ -51,8 +51,8 @@ pub(crate) trait Transport: Send {
     /// How a connect has gone. False means that it is still trying.
     fn has_connected(&self) -> io::Result<bool>;
 
-    /// Appends input to `buffer`, which has room. Zero is the end of the stream.
-    fn read(&mut self, buffer: &mut Appender) -> io::Result<Option<usize>>;
+    /// Reads into `room`, of which there is some. Zero is the end of the stream.
+    fn read(&mut self, room: &mut Room<'_>) -> io::Result<Option<usize>>;
 
     /// Sends some of `chunk`. Zero means that its file has ended.
     fn write(&mut self, chunk: Chunk<'_>) -> io::Result<Option<usize>>;

@@ -5,7 +5,7 @@ use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 
 use super::{Acceptor, Network, Transport};
-use crate::buffer::{Appender, Chunk};
+use crate::buffer::{Chunk, Room};
 use crate::sys::errno::Errno;
 use crate::sys::options::{ListenOptions, StreamOptions};
 use crate::sys::{file, options, socket, stream};
@@ -106,8 +106,8 @@ impl Transport for Tcp {
         socket::connect_outcome(&self.stream)
     }
 
-    fn read(&mut self, buffer: &mut Appender) -> io::Result<Option<usize>> {
-        stream::recv(self.stream.as_fd(), buffer)
+    fn read(&mut self, room: &mut Room<'_>) -> io::Result<Option<usize>> {
+        stream::recv(self.stream.as_fd(), room)
     }
 
     fn write(&mut self, chunk: Chunk<'_>) -> io::Result<Option<usize>> {

@@ -4,10 +4,11 @@ use std::cell::RefCell;
 use std::io::{Read, Write};
 
 use eddyline::codec::LengthField;
+use eddyline::testing::TestLoop;
 use eddyline::{Context, Frame, Handler, Result};
 
 use crate::Bench;
-use crate::heap::{allocations, growth};
+use crate::heap::{allocations, growth, live_bytes};
 use crate::support::*;
 
 /// More than the read buffers that a warm loop has not used yet.
@@ -76,7 +77,27 @@ fn a_huge_frame_leaves_nothing_behind() {
             assert!(read_exactly(&client, huge.len() - 8) == huge[..huge.len() - 8]);
         })
     };
-    assert!(growth(|| exchange(&huge[..huge.len() - 1])) < POOL_SLACK);
+    let before = live_bytes();
+    exchange(&huge[..huge.len() - 1]);
+    eventually(|| {
+        bench.settle();
+        live_bytes() - before < POOL_SLACK as isize
+    });
+}
+
+#[test]
+fn in_steady_state_huge_frames_reuse_their_memory() {
+    let (test, huge) = (TestLoop::new(), framed(pattern(4 * MIB)));
+    let peer =
+        test.open(|p| p.codec(LengthField::u32_be()).handler::<Probe>(Log::default().probe()));
+    peer.send(&huge);
+    let kept = live_bytes();
+    test.advance(ms(150));
+    peer.send(&huge);
+    test.advance(ms(100));
+    assert!(live_bytes().abs_diff(kept) < POOL_SLACK);
+    test.advance(ms(100));
+    assert!(kept - live_bytes() > 4 * MIB as isize);
 }
 
 #[test]

@@ -36,6 +36,10 @@ pub fn allocations(action: impl FnOnce()) -> usize {
     ALLOCATIONS.get() - before
 }
 
+pub fn live_bytes() -> isize {
+    LIVE_BYTES.get()
+}
+
 /// How many more bytes this thread holds after `action`.
 pub fn growth(action: impl FnOnce()) -> usize {
     let before = LIVE_BYTES.get();

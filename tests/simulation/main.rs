@@ -9,7 +9,7 @@ mod relay;
 mod requests;
 mod simulator;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use eddyline::testing::Simulation;
 use eddyline::{ChannelOptions, Closed, Frame};
@@ -32,10 +32,11 @@ fn dice(sim: &Simulation) -> Random {
     Random::new(sim.random(usize::MAX) as u64)
 }
 
-/// From none to 32 KiB, mostly few.
+/// From none to 512 KiB, mostly few.
 fn some_bytes(random: &mut Random) -> Frame {
-    let len = random.magnitude(15) as usize;
-    random.bytes(len).into()
+    static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| Random::new(0).bytes(1 << 20));
+    let bits = if random.below(8) == 0 { 19 } else { 15 };
+    Frame::from_static(&NOISE[random.below(1 << 19)..][..random.magnitude(bits) as usize])
 }
 
 /// Settings that change how a channel gets its work done, and not the result.
