@@ -17,6 +17,7 @@
 mod sys;
 
 mod error;
+mod hint;
 mod random;
 mod sync;
 

@@ -14,6 +14,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use bytes::Bytes;
 
 use super::pool;
+use crate::hint::rarely;
 
 const CREDIT: usize = 1 << 20;
 
@@ -111,6 +112,7 @@ impl Block {
         Credit { outer: (CREDITED.replace(self.0.as_ptr()), BALANCE.replace(CREDIT)) }
     }
 
+    #[inline]
     fn retain(&self, count: usize) {
         // Relaxed: holding a reference already gives access to everything in the block.
         if self.header().references.fetch_add(count, Relaxed) > isize::MAX as usize {
@@ -130,9 +132,11 @@ thread_local! {
 impl Clone for Block {
     #[inline]
     fn clone(&self) -> Self {
-        match BALANCE.get() {
-            balance @ 2.. if CREDITED.get() == self.0.as_ptr() => _ = BALANCE.replace(balance - 1),
-            _ => self.retain(1),
+        if CREDITED.get() == self.0.as_ptr() && BALANCE.get() > 1 {
+            BALANCE.replace(BALANCE.get() - 1);
+        } else {
+            rarely();
+            self.retain(1);
         }
         Self(self.0)
     }

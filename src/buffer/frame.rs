@@ -166,13 +166,15 @@ impl Appender {
     }
 
     /// Appends `bytes` if they all fit.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn try_extend(&mut self, bytes: &[u8]) -> bool {
         let Some(spare) = self.spare().get_mut(..bytes.len()) else { return false };
-        // SAFETY: both are `bytes.len()` long, and `spare` is borrowed exclusively.
-        unsafe {
-            spare.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
-        };
+        match bytes.len() {
+            // Two moves of a fixed size cost less than a call, which also clobbers registers.
+            16..=32 => copy_ends::<16>(bytes, spare),
+            33..=64 => copy_ends::<32>(bytes, spare),
+            _ => copy(bytes, spare),
+        }
         self.filled.len += bytes.len();
         true
     }
@@ -209,6 +211,19 @@ impl Appender {
         self.filled.truncate(len);
         self.capacity = self.filled.len;
     }
+}
+
+#[inline(always)]
+fn copy(from: &[u8], to: &mut [MaybeUninit<u8>]) {
+    UninitSlice::uninit(to).copy_from_slice(from);
+}
+
+/// Copies from `N` to twice `N` bytes.
+#[inline(always)]
+fn copy_ends<const N: usize>(from: &[u8], to: &mut [MaybeUninit<u8>]) {
+    let last = from.len() - N;
+    copy(&from[..N], &mut to[..N]);
+    copy(&from[last..][..N], &mut to[last..][..N]);
 }
 
 // SAFETY: `chunk_mut` is all of the `remaining_mut` bytes, and `advance_mut` moves through them.

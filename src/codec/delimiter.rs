@@ -1,6 +1,9 @@
 //! Frames that end in a delimiter, and lines.
 
-use memchr::{memchr, memmem};
+use std::sync::Arc;
+
+use memchr::memchr;
+use memchr::memmem::Finder;
 
 use super::limit::{check_outgoing, unwritable};
 use crate::{Decoder, Encoder, ErrorKind, Frame, Input, Result, Sink};
@@ -168,21 +171,35 @@ pub struct Delimited {
 }
 
 #[derive(Clone, Debug)]
-struct Sequence(Frame);
+enum Sequence {
+    Byte([u8; 1]),
+    /// Shared, because a finder is larger than an idle channel.
+    Longer(Arc<Finder<'static>>),
+}
+
+impl Sequence {
+    #[inline]
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Byte(byte) => byte,
+            Self::Longer(finder) => finder.needle(),
+        }
+    }
+}
 
 impl Ending for Sequence {
     #[inline]
     fn find(&self, bytes: &[u8], from: usize) -> Option<(usize, usize)> {
-        let at = from
-            + match self.0[..] {
-                [byte] => memchr(byte, &bytes[from..])?,
-                _ => memmem::find(&bytes[from..], &self.0)?,
-            };
-        Some((at, at + self.0.len()))
+        let found = match self {
+            Self::Byte([byte]) => memchr(*byte, &bytes[from..])?,
+            Self::Longer(finder) => finder.find(&bytes[from..])?,
+        };
+        Some((from + found, from + found + self.bytes().len()))
     }
 
     fn partial(&self, bytes: &[u8]) -> usize {
-        (1..self.0.len()).rfind(|&len| bytes.ends_with(&self.0[..len])).unwrap_or(0)
+        let delimiter = self.bytes();
+        (1..delimiter.len()).rfind(|&len| bytes.ends_with(&delimiter[..len])).unwrap_or(0)
     }
 }
 
@@ -191,10 +208,13 @@ impl Delimited {
     ///
     /// # Panics
     /// If `delimiter` is empty.
-    pub fn new(delimiter: impl Into<Frame>) -> Self {
-        let delimiter = delimiter.into();
-        assert!(!delimiter.is_empty(), "a delimiter has at least one byte");
-        Self { scanner: Scanner::new(), delimiter: Sequence(delimiter) }
+    pub fn new(delimiter: impl AsRef<[u8]>) -> Self {
+        let delimiter = match *delimiter.as_ref() {
+            [] => panic!("a delimiter has at least one byte"),
+            [byte] => Sequence::Byte([byte]),
+            ref longer => Sequence::Longer(Arc::new(Finder::new(longer).into_owned())),
+        };
+        Self { scanner: Scanner::new(), delimiter }
     }
 
     /// The longest frame, without its delimiter, in both directions.
@@ -210,10 +230,13 @@ impl Delimited {
     }
 
     /// Whether the frame's last bytes and the delimiter's first would make a delimiter too early.
+    #[inline]
     fn ends_early(&self, frame: &[u8]) -> bool {
-        let delimiter = &self.delimiter.0;
+        let delimiter = self.delimiter.bytes();
         (1..delimiter.len()).any(|len| {
-            frame.ends_with(&delimiter[..len]) && delimiter.starts_with(&delimiter[len..])
+            frame.last() == Some(&delimiter[len - 1])
+                && frame.ends_with(&delimiter[..len])
+                && delimiter.starts_with(&delimiter[len..])
         })
     }
 }
@@ -241,7 +264,7 @@ impl Encoder for Delimited {
             return Err(unwritable("the frame contains its delimiter"));
         }
         sink.put(frame);
-        sink.put_slice(&self.delimiter.0);
+        sink.put_slice(self.delimiter.bytes());
         Ok(())
     }
 }

@@ -20,13 +20,18 @@ impl Limit {
     /// Skips what there is of a discarded frame. Returns whether there was one.
     #[inline]
     pub(super) fn skip_discarded(&mut self, input: &mut Input) -> bool {
-        if self.to_skip == 0 {
-            return false;
+        let is_discarding = self.to_skip > 0;
+        if is_discarding {
+            input.skip(self.count_off(input.len()));
         }
-        let count = self.to_skip.min(input.len() as u64);
+        is_discarding
+    }
+
+    #[cold]
+    fn count_off(&mut self, available: usize) -> usize {
+        let count = self.to_skip.min(available as u64);
         self.to_skip -= count;
-        input.skip(count as usize);
-        true
+        count as usize
     }
 
     /// The length of the whole frame if it has arrived, given those of its header and its body.

@@ -7,6 +7,7 @@ use super::Stage;
 use super::wiring::Descent;
 use crate::buffer::{ChannelOutboundBuffer, Payload, Sink};
 use crate::error::Result;
+use crate::hint::out_of_line;
 use crate::state::{ChannelState, LinkId};
 
 /// What passes down a pipeline besides messages.
@@ -21,6 +22,12 @@ pub trait Outbound<W> {
     fn write(&mut self, state: &mut ChannelState, message: W) -> Result<()>;
     fn pass(&mut self, state: &mut ChannelState, operation: Operation) -> Result<()>;
     fn erased(&mut self) -> Below<'_, W>;
+
+    /// A copy that borrows from this. Rare paths erase one, because a chain whose address is never
+    /// taken stays in registers.
+    fn relend(&mut self) -> impl Outbound<W>
+    where
+        Self: Sized;
 
     /// A handler's write. The checks are on this side of its one indirect call, which keeps
     /// handlers small enough to inline and saves a copy of the message.
@@ -62,6 +69,11 @@ impl<W> Outbound<W> for Below<'_, W> {
             Self::Stage(stage) => Below::Stage(*stage),
         }
     }
+
+    #[inline(always)]
+    fn relend(&mut self) -> impl Outbound<W> {
+        self.erased()
+    }
 }
 
 impl Below<'_, Payload> {
@@ -75,11 +87,11 @@ impl Below<'_, Payload> {
     ) -> Result<()> {
         match self {
             Self::Socket(_) => state.encode(encode),
-            Self::Stage(stage) => {
+            Self::Stage(stage) => out_of_line(move || {
                 let mut buffer = ChannelOutboundBuffer::default();
                 buffer.encode(encode)?;
                 stage.write(state, buffer.into_payload())
-            }
+            }),
         }
     }
 }
@@ -88,13 +100,13 @@ impl Below<'_, Payload> {
 pub(super) struct Lent<'a, S, B> {
     pub stage: &'a mut S,
     pub id: LinkId,
-    pub below: &'a mut B,
+    pub below: B,
 }
 
 impl<S: Stage, B: Outbound<S::WriteOut>> Outbound<S::WriteIn> for Lent<'_, S, B> {
     #[inline(always)]
     fn write(&mut self, state: &mut ChannelState, message: S::WriteIn) -> Result<()> {
-        self.stage.write(&mut Descent { state, id: self.id, below: self.below }, message)
+        self.stage.write(&mut Descent { state, id: self.id, below: &mut self.below }, message)
     }
 
     fn pass(&mut self, state: &mut ChannelState, operation: Operation) -> Result<()> {
@@ -110,5 +122,10 @@ impl<S: Stage, B: Outbound<S::WriteOut>> Outbound<S::WriteIn> for Lent<'_, S, B>
     #[inline(always)]
     fn erased(&mut self) -> Below<'_, S::WriteIn> {
         Below::Stage(self)
+    }
+
+    #[inline(always)]
+    fn relend(&mut self) -> impl Outbound<S::WriteIn> {
+        Lent { stage: &mut *self.stage, id: self.id, below: self.below.relend() }
     }
 }

@@ -12,6 +12,7 @@ use super::link::{Inbound, Letter, Link, take};
 use super::top::Top;
 use super::{Context, Event, Handler};
 use crate::error::Result;
+use crate::hint::out_of_line;
 use crate::state::{ChannelState, Place};
 
 pub(super) enum Joint<A, R, W> {
@@ -73,7 +74,10 @@ impl<A: Inbound<R, W>, R: 'static, W: 'static> Inbound<R, W> for Joint<A, R, W> 
     fn read(&mut self, state: &mut ChannelState, below: &mut impl Outbound<W>, message: R) {
         match self {
             Self::Built(link) => link.read(state, below, message),
-            Self::Spliced(spliced) => spliced.read(state, below.erased(), message),
+            Self::Spliced(spliced) => {
+                let mut below = below.relend();
+                out_of_line(move || spliced.read(state, below.erased(), message));
+            }
         }
     }
 
@@ -102,7 +106,7 @@ impl<R: 'static, W: 'static> Spliced<R, W> {
         !self.carried.is_empty() || self.link.unread().anywhere()
     }
 
-    #[inline(never)]
+    #[inline]
     pub(super) fn read(&mut self, state: &mut ChannelState, below: Below<'_, W>, message: R) {
         if self.carried.is_empty() {
             self.link.read_any(state, below, message);

@@ -45,7 +45,7 @@ where
     ) {
         self.above.open(
             state,
-            Lent { stage: &mut self.stage, id: self.id, below }.erased(),
+            Lent { stage: &mut self.stage, id: self.id, below: below.erased() }.erased(),
             letter,
         );
     }

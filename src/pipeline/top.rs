@@ -58,7 +58,7 @@ impl<H: Handler> Inbound<H::In, H::Out> for Top<H> {
     ) {
         state.note_message_delivered();
         if let Err(error) = self.handler.read(&mut Context::new(state, below, self.id), message) {
-            self.handle_error(state, below.erased(), error);
+            self.handle_error(state, below.relend().erased(), error);
         }
     }
 

@@ -88,7 +88,7 @@ impl<S: Stage, B: Outbound<S::WriteOut>, A: Inbound<S::ReadOut, S::WriteIn> + ?S
     #[inline(always)]
     fn fire_read(&mut self, stage: &mut S, message: S::ReadOut) {
         let Descent { state, id, below } = &mut self.down;
-        self.above.read(state, &mut Lent { stage, id: *id, below: *below }, message);
+        self.above.read(state, &mut Lent { stage, id: *id, below: below.relend() }, message);
     }
 
     #[inline(always)]
@@ -96,7 +96,7 @@ impl<S: Stage, B: Outbound<S::WriteOut>, A: Inbound<S::ReadOut, S::WriteIn> + ?S
         let Descent { state, id, below } = &mut self.down;
         self.above.event(
             state,
-            Lent { stage, id: *id, below: &mut below.erased() }.erased(),
+            Lent { stage, id: *id, below: below.relend().erased() }.erased(),
             event,
         );
     }

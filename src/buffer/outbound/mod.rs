@@ -11,6 +11,7 @@ use std::io::IoSlice;
 use std::{fmt, mem};
 
 use super::{Appender, FileRegion, Frame, Payload, pool};
+use crate::hint::{out_of_line, rarely};
 
 /// Smaller buffers are copied together, which costs less than an `iovec` and a reference each.
 const SHARED_FROM: usize = 8 * 1024;
@@ -101,6 +102,7 @@ impl ChannelOutboundBuffer {
     #[inline(always)]
     pub fn put_slice(&mut self, bytes: &[u8]) {
         if !self.tail.try_extend(bytes) {
+            rarely();
             self.put_in_new_tail(bytes);
         }
     }
@@ -126,7 +128,7 @@ impl ChannelOutboundBuffer {
         match payload {
             Payload::Frame(frame) => {
                 if frame.len() >= SHARED_FROM || !self.tail.try_extend(&frame) {
-                    self.put_frame(frame);
+                    out_of_line(move || self.put_frame(frame));
                 }
             }
             Payload::File(region) => self.put_piece(Piece::File(region)),
@@ -134,7 +136,6 @@ impl ChannelOutboundBuffer {
         }
     }
 
-    #[inline(never)]
     fn put_frame(&mut self, frame: Frame) {
         if self.written() == self.sent {
             // A lone message, the commonest batch of all, needs neither a copy nor a queue.
