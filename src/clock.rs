@@ -13,6 +13,7 @@ pub(crate) struct Clock {
     manual: Option<Arc<AtomicU64>>,
 }
 
+#[inline]
 pub(crate) fn nanos(duration: Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(u64::MAX)
 }

@@ -131,7 +131,10 @@ impl Connector {
             match self.attempt(address) {
                 Ok(attempt) => {
                     self.attempts.borrow_mut().push(attempt);
-                    return self.next_step.set(Some(self.after(ATTEMPT_DELAY, Self::try_next)));
+                    let has_more = !self.untried.borrow().is_empty();
+                    return self
+                        .next_step
+                        .set(has_more.then(|| self.after(ATTEMPT_DELAY, Self::try_next)));
                 }
                 Err(error) => self.note(error),
             }

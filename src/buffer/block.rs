@@ -67,7 +67,7 @@ impl Drop for Allocation {
 }
 
 /// One counted reference to an allocation.
-pub(super) struct Block(NonNull<Header>);
+pub(crate) struct Block(NonNull<Header>);
 
 // SAFETY: while a header is shared, only its atomic count changes. `Bytes` is `Send` and `Sync`.
 unsafe impl Send for Block {}
@@ -92,11 +92,13 @@ impl Block {
         Self(std::mem::ManuallyDrop::new(allocation).0)
     }
 
+    #[inline]
     fn header(&self) -> &Header {
         // SAFETY: this reference keeps the header alive.
         unsafe { self.0.as_ref() }
     }
 
+    #[inline]
     pub(super) fn memory(&self) -> NonNull<[u8]> {
         // SAFETY: the allocation reaches at least to the header's end.
         NonNull::slice_from_raw_parts(unsafe { self.0.add(1) }.cast(), self.header().capacity)
@@ -166,6 +168,43 @@ unsafe fn release(header: NonNull<Header>, count: usize) {
         let mut allocation = Allocation(header);
         allocation.header().adopted = None;
         pool::give(allocation);
+    }
+}
+
+/// Hands out the memory of one block in small pieces, each with a reference that keeps it alive.
+/// The references are paid for in advance, so the count is left to the threads that drop them.
+pub(crate) struct Arena {
+    block: Block,
+    used: usize,
+    prepaid: usize,
+}
+
+impl Arena {
+    pub(crate) fn with_capacity(capacity: usize) -> Self {
+        let block = Block::new(capacity);
+        // Every piece takes a byte at least.
+        let prepaid = block.memory().len();
+        block.retain(prepaid);
+        Self { block, used: 0, prepaid }
+    }
+
+    /// Uninitialised memory that nothing else uses, if there is still room.
+    #[inline]
+    pub(crate) fn carve(&mut self, layout: Layout) -> Option<(NonNull<u8>, Block)> {
+        let memory = self.block.memory();
+        let base = memory.addr().get();
+        let start = (base + self.used).checked_next_multiple_of(layout.align())? - base;
+        self.used = start.checked_add(layout.size().max(1)).filter(|&end| end <= memory.len())?;
+        self.prepaid -= 1;
+        // SAFETY: `start` is inside the block.
+        Some((unsafe { memory.cast::<u8>().add(start) }, Block(self.block.0)))
+    }
+}
+
+impl Drop for Arena {
+    fn drop(&mut self) {
+        // Relaxed: `block` is one reference more, and its release comes after this.
+        self.block.header().references.fetch_sub(self.prepaid, Relaxed);
     }
 }
 
@@ -243,5 +282,17 @@ mod tests {
         assert_eq!((references(&outer), references(&inner)), (1 + CREDIT, 1));
         drop(credit);
         assert_eq!(references(&clone), 2);
+    }
+
+    #[test]
+    fn an_arena_hands_out_disjoint_pieces_and_keeps_only_their_references() {
+        let mut arena = Arena::with_capacity(64);
+        let mut carve = |size, align| arena.carve(Layout::from_size_align(size, align).unwrap());
+        let pieces = [carve(0, 1), carve(3, 1), carve(8, 8), carve(49, 1), carve(48, 1)];
+        let base = arena.block.memory().addr().get();
+        let starts = pieces.each_ref().map(|piece| Some(piece.as_ref()?.0.addr().get() - base));
+        assert_eq!(starts, [Some(0), Some(1), Some(8), None, Some(16)]);
+        drop(arena);
+        assert_eq!(references(&pieces[0].as_ref().unwrap().1), 4);
     }
 }

@@ -14,6 +14,7 @@ mod read;
 mod sink;
 
 pub(crate) use backlog::Backlog;
+pub(crate) use block::{Arena, Block};
 pub use frame::Frame;
 pub(crate) use frame::{Appender, Room};
 pub(crate) use large::Sweeper;

@@ -23,8 +23,8 @@ pub(crate) struct Connection {
     told: Told,
     read_size: ReadSize,
     /// A bootstrap's claim that ends with the channel: a place under the connection limit, or the
-    /// attempts to connect.
-    attachment: Option<Box<dyn Any>>,
+    /// attempts to connect. Boxed twice, so that it costs other channels one word.
+    attachment: Option<Box<Box<dyn Any>>>,
 }
 
 /// A loop with a value of this type passes each new pipeline through it. That is how the simulator
@@ -66,7 +66,7 @@ impl Connection {
             shutdown_due: false,
             told: Told::Nothing,
             read_size: ReadSize::default(),
-            attachment,
+            attachment: attachment.map(Box::new),
         })?;
         local.settle_later(key);
         Ok(key)
@@ -79,7 +79,7 @@ impl Connection {
     }
 
     pub(crate) fn attach(&mut self, attachment: Box<dyn Any>) {
-        self.attachment = Some(attachment);
+        self.attachment = Some(Box::new(attachment));
     }
 
     /// Ends the wait of a channel that was opened without a transport.

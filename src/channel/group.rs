@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, mem};
 
 use super::message::weight;
@@ -33,8 +34,8 @@ struct Inner<M> {
     delivery: Delivery<M>,
 }
 
-/// Prepares a run of messages, and returns what writes them to one member.
-type Delivery<M> = Box<dyn Fn(Vec<M>) -> Box<WriteRun> + Send + Sync>;
+/// Prepares a run of messages of the given weight, and returns what writes them to one member.
+type Delivery<M> = Box<dyn Fn(Vec<M>, usize) -> Box<WriteRun> + Send + Sync>;
 type WriteRun = dyn Fn(&mut Chain, &mut ChannelState) -> Option<Result<()>>;
 
 /// The members on one loop, and the batch that is on its way there.
@@ -58,12 +59,13 @@ struct Run<M> {
     roster: Arc<[Key]>,
     except: Option<ChannelId>,
     messages: Vec<M>,
+    weight: usize,
 }
 
 impl<M: Message + Clone> ChannelGroup<M> {
     /// A group whose members each pass a clone of every message through their whole pipeline.
     pub fn new() -> Self {
-        Self::delivering(Box::new(|messages| {
+        Self::delivering(Box::new(|messages, _| {
             Box::new(move |pipeline, state| {
                 // One message that cannot be encoded does not hold back those after it.
                 messages.iter().try_fold(Ok(()), |all, message| {
@@ -82,8 +84,8 @@ impl<M: Message + Clone> ChannelGroup<M> {
     where
         C: Encoder<Item: From<M>> + Clone + Send + Sync,
     {
-        Self::delivering(Box::new(move |messages| {
-            let payload = encode_all(codec.clone(), messages);
+        Self::delivering(Box::new(move |messages, weight| {
+            let payload = encode_all(codec.clone(), messages, weight);
             Box::new(move |pipeline, state| pipeline.write_encoded::<C>(state, payload.clone()))
         }))
     }
@@ -96,6 +98,7 @@ impl<M: Message + Clone> ChannelGroup<M> {
     pub fn insert(&self, channel: Channel<M>) -> bool {
         let (id, closed) = (channel.id(), channel.closed());
         let watcher = closed.watcher();
+        channel.shared.joined_group.store(true, Relaxed);
         let mut shards = self.shards();
         let known = shards.iter().position(|shard| shard.event_loop == *channel.event_loop());
         let index = known.unwrap_or_else(|| {
@@ -216,9 +219,8 @@ impl<M: Message + Clone> ChannelGroup<M> {
 
     fn deliver(&self, local: &LocalLoop, index: usize) {
         let batch = self.shards()[index].take_batch();
-        for Run { roster, except, messages } in batch {
-            let weight = messages.iter().map(weight).sum();
-            let write = (self.0.delivery)(messages);
+        for Run { roster, except, messages, weight } in batch {
+            let write = (self.0.delivery)(messages, weight);
             for &key in roster.iter() {
                 local.visit_as(key, |member: &mut Connection| {
                     if Some(member.state.id()) != except {
@@ -250,8 +252,12 @@ impl<M: Message + Clone> ChannelGroup<M> {
     }
 }
 
-fn encode_all<M: Message, C: Encoder<Item: From<M>>>(mut codec: C, messages: Vec<M>) -> Payload {
-    let mut buffer = ChannelOutboundBuffer::expecting(messages.iter().map(weight).sum());
+fn encode_all<M: Message, C: Encoder<Item: From<M>>>(
+    mut codec: C,
+    messages: Vec<M>,
+    weight: usize,
+) -> Payload {
+    let mut buffer = ChannelOutboundBuffer::expecting(weight);
     for message in messages {
         if let Err(error) = buffer.encode(|sink| codec.encode(message.into(), sink)) {
             let error = error.to_string();
@@ -271,16 +277,21 @@ impl<M: Message> Shard<M> {
     }
 
     fn push(&mut self, message: M, except: Option<ChannelId>) {
-        self.queued += weight(&message);
+        let weight = weight(&message);
+        self.queued += weight;
         let keys = || self.members.values().map(|member| member.channel.shared.key).collect();
         let roster = self.roster.get_or_insert_with(keys);
         match self.batch.last_mut() {
             Some(run) if run.except == except && Arc::ptr_eq(&run.roster, roster) => {
-                run.messages.push(message)
+                run.messages.push(message);
+                run.weight += weight;
             }
-            _ => {
-                self.batch.push(Run { roster: Arc::clone(roster), except, messages: vec![message] })
-            }
+            _ => self.batch.push(Run {
+                roster: Arc::clone(roster),
+                except,
+                messages: vec![message],
+                weight,
+            }),
         }
     }
 

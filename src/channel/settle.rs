@@ -87,8 +87,7 @@ impl Connection {
         if self.state.output() != Output::Closing {
             return false;
         }
-        // Only a channel that has had a handle can be in a group.
-        if !self.state.has_handles() {
+        if !self.state.has_joined_group() {
             self.state.advance_output(Output::Owing);
             return true;
         }

@@ -97,7 +97,6 @@ impl Connection {
         let Some(mut watchdog) = self.watchdog.take() else { return };
         if self.state.awaits_acknowledgement() {
             self.state.check_for_reset();
-            self.state.confirm_delivery();
         }
         if self.patience(local) != Some(watchdog.patience) {
             return self.touch();
@@ -111,7 +110,9 @@ impl Connection {
         let delivered =
             self.state.output() == Output::Shut && acknowledged == self.state.bytes_written();
         let silent = !mem::take(&mut watchdog.heard_input) && self.lingers_in_shutdown(local);
-        if delivered && (expired || silent) {
+        if delivered && self.state.awaits_acknowledgement() {
+            self.state.advance_output(Output::Delivered);
+        } else if delivered && (expired || silent) {
             self.state.end_input();
         } else if expired {
             self.state.abort_with(

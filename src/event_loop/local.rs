@@ -32,6 +32,8 @@ pub(super) struct Parts {
     pub draining: Cell<usize>,
     pub unsettled: RefCell<Vec<Key>>,
     pub timers: RefCell<Timers<Action>>,
+    /// Timers that have been set or reset since the clock was read for them, with their delays.
+    pub undated: RefCell<Vec<(Key, u64)>>,
     pub end_of_turn: RefCell<VecDeque<LocalTask>>,
     pub shutdown: RefCell<Option<Shutdown>>,
     pub shutdown_hooks: RefCell<VecDeque<LocalTask>>,
@@ -52,6 +54,7 @@ impl LocalLoop {
             draining: Cell::new(0),
             unsettled: RefCell::default(),
             timers: RefCell::default(),
+            undated: RefCell::default(),
             end_of_turn: RefCell::default(),
             shutdown: RefCell::default(),
             shutdown_hooks: RefCell::default(),

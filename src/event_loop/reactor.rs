@@ -161,7 +161,7 @@ impl Reactor {
     }
 
     fn fire_timers(&self) -> bool {
-        if self.local.0.timers.borrow().next_deadline().is_none() {
+        if self.local.dated_timers().next_deadline().is_none() {
             return false;
         }
         let now = self.now();
@@ -255,9 +255,7 @@ impl Reactor {
         let shutdown =
             self.local.0.shutdown.borrow().as_ref().map(|shutdown| shutdown.next_deadline());
         self.local
-            .0
-            .timers
-            .borrow()
+            .dated_timers()
             .next_deadline()
             .into_iter()
             .chain(shutdown)

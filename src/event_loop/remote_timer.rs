@@ -46,7 +46,7 @@ impl Timer {
         let apply = move |local: &LocalLoop| {
             let deadline = lock(&state).deadline;
             match deadline {
-                Some(deadline) => local.0.timers.borrow_mut().reset(key, deadline),
+                Some(deadline) => local.dated_timers().reset(key, deadline),
                 None => local.cancel_timer(TimerId::new(key)),
             };
         };
@@ -139,7 +139,7 @@ impl EventLoop {
             let action = into_action(task, Arc::clone(&state));
             let mut state = lock(&state);
             if let Some(deadline) = state.deadline {
-                state.key = Some(local.set_timer(deadline, action).0);
+                state.key = Some(local.dated_timers().insert(deadline, action));
             }
         })?;
         Ok(timer)

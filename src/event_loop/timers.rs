@@ -1,5 +1,6 @@
 //! Timers, as set from the loop's own thread.
 
+use std::cell::RefMut;
 use std::marker::PhantomData;
 use std::mem;
 use std::ops::ControlFlow;
@@ -10,6 +11,12 @@ use super::local::LocalTask;
 use crate::clock::nanos;
 use crate::error::contain;
 use crate::slab::Key;
+use crate::timer::Timers;
+
+/// Reading the clock costs more than all the rest of setting a timer. So delays of at least this
+/// share one reading, which is taken later in the same turn.
+const LONG_DELAY: Duration = Duration::from_secs(1);
+const DELAYS_PER_CLOCK_READ: usize = 64;
 
 /// Names a timer on the loop that set it. It names nothing once that has run or been cancelled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,9 +56,10 @@ impl LocalLoop {
     /// Runs `task` once, no sooner than `delay` after this call.
     ///
     /// Timers with equal deadlines run in the order in which they were set. Those that are not due
-    /// when the loop terminates are dropped.
+    /// when the loop terminates are dropped. A delay of a second or more may start to count as late
+    /// as the end of this turn.
     pub fn schedule(&self, delay: Duration, task: impl FnOnce(&Self) + 'static) -> TimerId {
-        self.set_timer(self.deadline(delay), Action::Once(Box::new(task)))
+        self.set_timer(delay, Action::Once(Box::new(task)))
     }
 
     /// Runs `task` at `first`, `first + period`, `first + 2 * period` and so on, until it breaks,
@@ -63,7 +71,7 @@ impl LocalLoop {
         period: Duration,
         task: impl FnMut(&Self) -> ControlFlow<()> + 'static,
     ) -> TimerId {
-        self.set_timer(self.deadline(first), Action::repeat(Cadence::FixedRate(period), task))
+        self.set_timer(first, Action::repeat(Cadence::FixedRate(period), task))
     }
 
     /// Runs `task` at `first`, and again `delay` after each run has ended, until it breaks, panics
@@ -74,18 +82,24 @@ impl LocalLoop {
         delay: Duration,
         task: impl FnMut(&Self) -> ControlFlow<()> + 'static,
     ) -> TimerId {
-        self.set_timer(self.deadline(first), Action::repeat(Cadence::FixedDelay(delay), task))
+        self.set_timer(first, Action::repeat(Cadence::FixedDelay(delay), task))
     }
 
     /// Cancels a timer and drops its closure. Returns false if it was over already.
+    #[inline]
     pub fn cancel_timer(&self, id: TimerId) -> bool {
         let action = self.0.timers.borrow_mut().remove(id.0);
         action.is_some()
     }
 
     /// Moves a timer's next run to `delay` from now. Returns false if it was over already.
+    #[inline]
     pub fn reset_timer(&self, id: TimerId, delay: Duration) -> bool {
-        self.0.timers.borrow_mut().reset(id.0, self.deadline(delay))
+        let is_set = self.0.timers.borrow_mut().get_mut(id.0).is_some();
+        if is_set {
+            self.start_delay(id.0, delay);
+        }
+        is_set
     }
 
     /// Makes the timer due at once, from whichever thread calls the result.
@@ -98,17 +112,38 @@ impl LocalLoop {
         self.0.timers.borrow().is_waiting(id.0)
     }
 
-    fn deadline(&self, delay: Duration) -> u64 {
-        self.handle().0.clock.after(delay)
+    #[inline]
+    fn set_timer(&self, delay: Duration, action: Action) -> TimerId {
+        let key = self.0.timers.borrow_mut().insert_undated(action);
+        self.start_delay(key, delay);
+        TimerId::new(key)
     }
 
-    pub(super) fn set_timer(&self, deadline: u64, action: Action) -> TimerId {
-        TimerId::new(self.0.timers.borrow_mut().insert(deadline, action))
+    #[inline]
+    fn start_delay(&self, key: Key, delay: Duration) {
+        let mut undated = self.0.undated.borrow_mut();
+        undated.push((key, nanos(delay)));
+        if delay < LONG_DELAY || undated.len() == DELAYS_PER_CLOCK_READ {
+            drop(undated);
+            self.dated_timers();
+        }
+    }
+
+    /// The timers, with every delay turned into a deadline.
+    pub(super) fn dated_timers(&self) -> RefMut<'_, Timers<Action>> {
+        let (mut timers, mut undated) = (self.0.timers.borrow_mut(), self.0.undated.borrow_mut());
+        if !undated.is_empty() {
+            let now = self.handle().0.clock.now();
+            undated
+                .drain(..)
+                .for_each(|(key, delay)| _ = timers.reset(key, now.saturating_add(delay)));
+        }
+        timers
     }
 
     /// Runs one timer that is due at `now`. Returns false if there is none.
     pub(super) fn fire_timer(&self, now: u64) -> bool {
-        let mut timers = self.0.timers.borrow_mut();
+        let mut timers = self.dated_timers();
         let Some((key, deadline)) = timers.expire(now) else { return false };
         let action = timers.get_mut(key).map(|action| mem::replace(action, Action::Running));
         if let Some(Action::Once(_)) = action {
@@ -128,7 +163,7 @@ impl LocalLoop {
 
     fn repeat(&self, key: Key, deadline: u64, mut repeating: Box<Repeating>) {
         let flow = (repeating.task)(self);
-        let mut timers = self.0.timers.borrow_mut();
+        let mut timers = self.dated_timers();
         if flow.is_break() {
             timers.remove(key);
         } else if !timers.is_waiting(key) {

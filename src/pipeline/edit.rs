@@ -78,8 +78,8 @@ impl ChannelState {
         let no_links = LinkId::next();
         self.edit(Place::Below(key.0), no_links, |joint: &mut Spliced<S::ReadIn, S::WriteOut>| {
             joint.reclaim_unread(true)?;
-            let above = joint.take_above::<S>();
-            joint.carried.splice(..0, above.carried);
+            let mut above = joint.take_above::<S>();
+            joint.carried.prepend(above.carried.queue().drain(..));
             joint.link = above.link;
             Ok(())
         });
@@ -167,7 +167,7 @@ impl<R: 'static, W: 'static> Spliced<R, W> {
                 "input arrived too early for the stage that was to be added",
             ));
         }
-        self.carried.splice(..0, self.link.take_unread());
+        self.carried.prepend(self.link.take_unread().into_iter());
         if self.link.unread().here { Err(would_lose_input()) } else { Ok(()) }
     }
 

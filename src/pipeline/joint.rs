@@ -4,6 +4,7 @@
 //! and an encoder into one loop. An edit turns just the joint that it touches into a trait object.
 
 use std::any::Any;
+use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::mem;
 
@@ -23,7 +24,25 @@ pub(super) enum Joint<A, R, W> {
 pub(super) struct Spliced<R, W> {
     pub link: Box<dyn Link<R, W>>,
     /// Input that an edit has left for `link`, oldest first.
-    pub carried: Vec<R>,
+    pub carried: Carried<R>,
+}
+
+#[expect(clippy::box_collection, reason = "every channel has room for several, and few use any")]
+pub(super) struct Carried<R>(Option<Box<VecDeque<R>>>);
+
+impl<R> Carried<R> {
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.as_ref().is_none_or(|queue| queue.is_empty())
+    }
+
+    pub(super) fn queue(&mut self) -> &mut VecDeque<R> {
+        self.0.get_or_insert_default()
+    }
+
+    pub(super) fn prepend(&mut self, earlier: impl DoubleEndedIterator<Item = R>) {
+        earlier.rev().for_each(|input| self.queue().push_front(input));
+    }
 }
 
 /// Checks first and changes second, so that a failure leaves the pipeline as it was.
@@ -91,7 +110,7 @@ impl<A: Inbound<R, W>, R: 'static, W: 'static> Inbound<R, W> for Joint<A, R, W> 
 
 impl<R: 'static, W: 'static> Spliced<R, W> {
     pub(super) fn new(link: Box<dyn Link<R, W>>) -> Self {
-        Self { link, carried: Vec::new() }
+        Self { link, carried: Carried(None) }
     }
 
     fn vacant() -> Self {
@@ -112,7 +131,7 @@ impl<R: 'static, W: 'static> Spliced<R, W> {
             self.link.read_any(state, below, message);
         } else {
             // The resume that follows every edit is still to come.
-            self.carried.push(message);
+            self.carried.queue().push_back(message);
         }
     }
 
@@ -128,9 +147,11 @@ impl<R: 'static, W: 'static> Spliced<R, W> {
             }
             Letter::Resume(had_input) => {
                 self.link.open(state, below.erased(), &mut Letter::Resume(had_input));
-                while !self.carried.is_empty() && !state.is_held() {
+                while !state.is_held()
+                    && let Some(input) = self.carried.0.as_mut().and_then(|queue| queue.pop_front())
+                {
                     **had_input = true;
-                    self.link.read_any(state, below.erased(), self.carried.remove(0));
+                    self.link.read_any(state, below.erased(), input);
                 }
             }
             _ => self.link.open(state, below, letter),

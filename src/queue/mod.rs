@@ -1,8 +1,9 @@
 //! The intrusive MPSC task queue.
 //!
-//! A task and its link share one allocation. Producers push onto a stack with one
-//! compare-and-swap; the consumer takes the whole stack and reverses it. So there is no
-//! half-linked node, and a stalled producer holds nobody up.
+//! A task and its link are one node. Producers push onto a stack with one compare-and-swap; the
+//! consumer takes the whole stack and reverses it. So there is no half-linked node, and a stalled
+//! producer holds nobody up. Each thread cuts its nodes from a small arena, because freeing another
+//! thread's allocation costs more than all the rest.
 //!
 //! The stack's head doubles as the wake-up flag and the shutdown flag. Because all three are one
 //! word, a push cannot slip between "the queue is empty" and "I am asleep", nor past a close.
@@ -12,8 +13,11 @@ mod models;
 #[cfg(all(test, not(loom)))]
 mod tests;
 
+use std::alloc::Layout;
+use std::cell::RefCell;
 use std::ptr::{self, NonNull};
 
+use crate::buffer::{Arena, Block};
 use crate::sync::atomic::AtomicPtr;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -22,8 +26,16 @@ const EMPTY: usize = 0;
 const ASLEEP: usize = 1;
 const CLOSED: usize = 2;
 
+/// Small, because one task that waits keeps all of its arena.
+const ARENA_SIZE: usize = 2048;
+
+thread_local! {
+    static ARENA: RefCell<Option<Arena>> = const { RefCell::new(None) };
+}
+
 /// Tasks on their way to a consumer, which runs each with a `&C`.
 #[derive(Debug)]
+#[repr(align(128))] // Its neighbours would be dragged from core to core with it.
 pub struct Queue<C> {
     head: AtomicPtr<Link<C>>,
 }
@@ -47,19 +59,38 @@ struct Link<C> {
 #[repr(C)]
 struct Node<C, T, F> {
     link: Link<C>,
+    /// Holds the node's own memory.
+    memory: Block,
     payload: T,
     run: F,
 }
 
 /// # Safety
-/// `link` must head a boxed `Node<C, T, F>` that the caller owns and never uses again.
+/// `link` must head a `Node<C, T, F>` that the caller owns and never uses again.
 unsafe fn finish<C, T, F: FnOnce(T, &C)>(link: NonNull<Link<C>>, context: Option<&C>) {
     // SAFETY: `repr(C)` puts the link at the node's address; the rest is the caller's promise.
-    let Node { payload, run, .. } =
-        *unsafe { Box::from_raw(link.cast::<Node<C, T, F>>().as_ptr()) };
+    let Node { memory, payload, run, .. } = unsafe { link.cast::<Node<C, T, F>>().read() };
+    drop(memory);
     if let Some(context) = context {
         run(payload, context);
     }
+}
+
+#[inline]
+fn allocate(layout: Layout) -> (NonNull<u8>, Block) {
+    let carved = ARENA.try_with(|arena| arena.borrow_mut().as_mut()?.carve(layout));
+    carved.ok().flatten().unwrap_or_else(|| allocate_in_new_arena(layout))
+}
+
+#[cold]
+fn allocate_in_new_arena(layout: Layout) -> (NonNull<u8>, Block) {
+    let mut arena = Arena::with_capacity(ARENA_SIZE.max(layout.size() + layout.align()));
+    let carved = arena.carve(layout).expect("the arena was made to fit");
+    if layout.size() < ARENA_SIZE / 2 {
+        // A thread that is exiting keeps none.
+        _ = ARENA.try_with(|current| current.replace(Some(arena)));
+    }
+    carved
 }
 
 fn marker<C>(value: usize) -> *mut Link<C> {
@@ -85,7 +116,10 @@ impl<C> Queue<C> {
         F: FnOnce(T, &C) + Send + 'static,
     {
         let link = Link { next: ptr::null_mut(), finish: finish::<C, T, F> };
-        let node = Box::into_raw(Box::new(Node { link, payload, run }));
+        let (place, memory) = allocate(Layout::new::<Node<C, T, F>>());
+        let node = place.cast::<Node<C, T, F>>().as_ptr();
+        // SAFETY: the place has a node's layout, and nothing else uses it.
+        unsafe { node.write(Node { link, memory, payload, run }) };
         // Release pairs with the Acquire in `take` and `close`, and publishes the node. Every write
         // to `head` is a read-modify-write, so that Acquire also sees all the nodes beneath.
         let pushed = self.head.fetch_update(Release, Relaxed, |head| {
@@ -97,7 +131,7 @@ impl<C> Queue<C> {
             Ok(ASLEEP) => Ok(Consumer::Asleep),
             Ok(_) => Ok(Consumer::Awake),
             // SAFETY: the node was never published, so it is still ours.
-            Err(_) => Err(unsafe { Box::from_raw(node) }.payload),
+            Err(_) => Err(unsafe { node.read() }.payload),
         }
     }
 

@@ -73,3 +73,16 @@ fn tasks_that_never_run_go_with_their_batch_or_queue() {
     drop(queue);
     assert_eq!(Arc::strong_count(&payload), 1);
 }
+
+#[test]
+fn tasks_of_any_size_and_alignment_keep_their_payloads() {
+    #[repr(align(4096))]
+    struct Aligned(u32);
+    let queue = Queue::<Log>::default();
+    for number in 0..100 {
+        _ = push(&queue, number);
+        _ = queue.push([number; 200], |all, log| log.borrow_mut().push(all[199]));
+        _ = queue.push(Aligned(number), |aligned, log| log.borrow_mut().push(aligned.0));
+    }
+    assert_eq!(run(queue.take()), Vec::from_iter((0..100).flat_map(|number| [number; 3])));
+}

@@ -15,6 +15,7 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::os::fd::RawFd;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub use closing::{CloseReason, Closed};
 pub(crate) use closing::{Input, Output, TARGET};
@@ -185,8 +186,8 @@ impl ChannelState {
         self.shared.insert(shared)
     }
 
-    pub(crate) fn has_handles(&self) -> bool {
-        self.shared.is_some()
+    pub(crate) fn has_joined_group(&self) -> bool {
+        self.shared.as_ref().is_some_and(|shared| shared.joined_group.load(Relaxed))
     }
 
     /// Makes the handles given out so far refuse writes.

@@ -10,7 +10,7 @@ use super::ledger::Ledger;
 use crate::event_loop::EventLoop;
 use crate::promise::Latch;
 use crate::slab::Key;
-use crate::sync::atomic::{AtomicU64, AtomicUsize};
+use crate::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use crate::sync::{Mutex, lock};
 
 /// Tells a channel from every other that this process has had. Each simulation counts afresh.
@@ -46,6 +46,8 @@ pub(crate) struct Shared {
     /// Operations other than writes that are in the task queue.
     pub posted: AtomicUsize,
     pub closed: Latch,
+    /// A group's messages may be in the task queue. It is never cleared.
+    pub joined_group: AtomicBool,
     /// How many times an edit has changed the type of message that the pipeline takes.
     retyped: AtomicU64,
     attributes: Mutex<Attributes>,
@@ -53,8 +55,8 @@ pub(crate) struct Shared {
 
 impl Shared {
     pub(super) fn new(event_loop: EventLoop, key: Key, options: Arc<ChannelOptions>) -> Self {
-        let (ledger, posted, closed, retyped, attributes) = Default::default();
-        Self { event_loop, key, options, ledger, posted, closed, retyped, attributes }
+        let (ledger, posted, closed, joined_group, retyped, attributes) = Default::default();
+        Self { event_loop, key, options, ledger, posted, closed, joined_group, retyped, attributes }
     }
 
     pub(crate) fn id(&self) -> ChannelId {

@@ -42,7 +42,7 @@ pub(super) struct Auditor {
     written_from_files: u64,
     read: u64,
     told_writable: bool,
-    /// Only some channels get one, because a channel that never had a handle closes differently.
+    /// Only some channels get one, because a channel that has never had a handle takes other paths.
     handle: Option<Channel<()>>,
 }
 

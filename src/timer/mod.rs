@@ -43,7 +43,11 @@ struct Due {
 #[derive(Clone, Copy, Debug)]
 enum Place {
     Wheel(wheel::Links),
-    Heap { position: u32 },
+    Heap {
+        position: u32,
+    },
+    /// Waits to be given its deadline.
+    Undated,
     Expired,
 }
 
@@ -61,13 +65,20 @@ impl<T> Default for Timers<T> {
 impl<T> Timers<T> {
     /// Sets a timer.
     pub fn insert(&mut self, deadline: u64, value: T) -> Key {
-        let due = self.due(deadline);
-        let key = self.entries.insert(Entry { due, place: Place::Expired, value });
-        self.place(key.index());
+        let key = self.insert_undated(value);
+        self.reset(key, deadline);
         key
     }
 
+    /// Sets a timer that does not expire until it has been [reset](Self::reset).
+    #[inline]
+    pub(crate) fn insert_undated(&mut self, value: T) -> Key {
+        let due = Due { deadline: 0, sequence: 0 };
+        self.entries.insert(Entry { due, place: Place::Undated, value })
+    }
+
     /// Cancels a timer and frees its entry.
+    #[inline]
     pub fn remove(&mut self, key: Key) -> Option<T> {
         self.entries.get(key)?;
         self.displace(key.index());
@@ -75,6 +86,7 @@ impl<T> Timers<T> {
     }
 
     /// Gives a timer, expired or not, a new deadline. Returns false if it has been removed.
+    #[inline]
     pub fn reset(&mut self, key: Key, deadline: u64) -> bool {
         let due = self.due(deadline);
         let Some(entry) = self.entries.get_mut(key) else { return false };
@@ -132,11 +144,12 @@ impl<T> Timers<T> {
         }
     }
 
+    #[inline]
     fn displace(&mut self, index: u32) {
         match self.entries[index].place {
             Place::Wheel(links) => self.wheel.unlink(&mut self.entries, links),
             Place::Heap { position } => _ = self.heap.remove(&mut self.entries, position as usize),
-            Place::Expired => {}
+            Place::Undated | Place::Expired => {}
         }
     }
 }

@@ -45,14 +45,16 @@ fn an_idle_connection_holds_no_buffer() {
     let mut clients = Vec::with_capacity(256);
     let mut open_and_use = |count| {
         for _ in 0..count {
-            let client = bench.connect();
-            bench.serve_during(|| assert_echoes(&client, &framed(pattern(20_000))));
+            let (mut client, frame) = (bench.connect(), framed(pattern(20_000)));
+            client.write_all(&frame).unwrap();
+            bench.settle();
+            assert!(read_exactly(&client, frame.len()) == frame);
             clients.push(client);
         }
     };
     open_and_use(128);
     let per_connection = growth(|| open_and_use(128)) / 128;
-    assert!(per_connection < 1000, "{per_connection} bytes");
+    assert!(per_connection < 500, "{per_connection} bytes");
 }
 
 #[test]
@@ -169,4 +171,15 @@ fn setting_and_cancelling_timers_keeps_memory_flat() {
     client.write_all(b"go").unwrap();
     assert!(growth(|| bench.settle()) < POOL_SLACK);
     assert_eq!(read_exactly(client, 4), b"done");
+}
+
+#[test]
+fn in_steady_state_tasks_from_the_loops_own_thread_cost_no_allocation() {
+    let mut bench = Bench::frames();
+    let mut round = || {
+        (0..1000).for_each(|nth| bench.embedded.handle().execute(move |_| _ = nth).unwrap());
+        bench.settle();
+    };
+    (0..2).for_each(|_| round());
+    assert_eq!(allocations(round), 0);
 }

@@ -188,3 +188,24 @@ fn a_handlers_timers_hand_it_back_and_die_with_the_channel() {
     test.advance(secs(10));
     assert_eq!(log.count("late"), 0);
 }
+
+#[test]
+fn a_long_delay_counts_from_within_the_turn_and_keeps_its_order_with_later_calls() {
+    let (test, log) = (TestLoop::new(), Log::default());
+    let note = |entry| {
+        let log = log.clone();
+        move |_: &eddyline::LocalLoop| log.push(entry)
+    };
+    test.enter(|local| {
+        let moved_closer = local.schedule(secs(60), note("closer"));
+        local.reset_timer(moved_closer, ms(500));
+        let moved_away = local.schedule(ms(1), note("away"));
+        test.spend(ms(100));
+        local.reset_timer(moved_away, secs(2));
+        local.schedule(secs(2), note("last"));
+    });
+    test.advance(ms(1999));
+    assert_eq!(log.all(), ["closer"]);
+    test.advance(ms(1));
+    assert_eq!(log.all(), ["closer", "away", "last"]);
+}
