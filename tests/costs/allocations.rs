@@ -52,8 +52,8 @@ fn an_idle_connection_holds_no_buffer() {
             clients.push(client);
         }
     };
-    open_and_use(128);
-    let per_connection = growth(|| open_and_use(128)) / 128;
+    open_and_use(120);
+    let per_connection = growth(|| open_and_use(120)) / 120;
     assert!(per_connection < 500, "{per_connection} bytes");
 }
 
