@@ -37,7 +37,7 @@ impl Chain {
 
     /// See [`Stage::room`].
     pub(crate) fn room(&mut self) -> Option<Room<'_>> {
-        self.0.link.room().filter(|_| self.0.carried.is_empty())
+        self.0.room()
     }
 
     pub(crate) fn fire(&mut self, state: &mut ChannelState, event: Event) {

@@ -7,7 +7,7 @@ use super::Stage;
 use super::wiring::Descent;
 use crate::buffer::{ChannelOutboundBuffer, Payload, Sink};
 use crate::error::Result;
-use crate::hint::out_of_line;
+use crate::hint::{out_of_line, rarely};
 use crate::state::{ChannelState, LinkId};
 
 /// What passes down a pipeline besides messages.
@@ -22,6 +22,9 @@ pub trait Outbound<W> {
     fn write(&mut self, state: &mut ChannelState, message: W) -> Result<()>;
     fn pass(&mut self, state: &mut ChannelState, operation: Operation) -> Result<()>;
     fn erased(&mut self) -> Below<'_, W>;
+
+    /// Whether a write would reach the outbound buffer as it is, unseen by any stage.
+    fn is_direct(&self) -> bool;
 
     /// A copy that borrows from this. Rare paths erase one, because a chain whose address is never
     /// taken stays in registers.
@@ -71,6 +74,17 @@ impl<W> Outbound<W> for Below<'_, W> {
     }
 
     #[inline(always)]
+    fn is_direct(&self) -> bool {
+        match self {
+            Self::Socket(_) => true,
+            Self::Stage(stage) => {
+                rarely();
+                stage.is_direct()
+            }
+        }
+    }
+
+    #[inline(always)]
     fn relend(&mut self) -> impl Outbound<W> {
         self.erased()
     }
@@ -78,22 +92,23 @@ impl<W> Outbound<W> for Below<'_, W> {
 
 impl Below<'_, Payload> {
     pub(super) const SOCKET: Self = Self::Socket(ChannelState::put);
+}
 
-    #[inline(always)]
-    pub(super) fn encode(
-        self,
-        state: &mut ChannelState,
-        encode: impl FnOnce(&mut Sink<'_>) -> Result<()>,
-    ) -> Result<()> {
-        match self {
-            Self::Socket(_) => state.encode(encode),
-            Self::Stage(stage) => out_of_line(move || {
-                let mut buffer = ChannelOutboundBuffer::default();
-                buffer.encode(encode)?;
-                stage.write(state, buffer.into_payload())
-            }),
-        }
+#[inline(always)]
+pub(super) fn encode_into(
+    below: &mut impl Outbound<Payload>,
+    state: &mut ChannelState,
+    encode: impl FnOnce(&mut Sink<'_>) -> Result<()>,
+) -> Result<()> {
+    if below.is_direct() {
+        return state.encode(encode);
     }
+    let mut below = below.relend();
+    out_of_line(move || {
+        let mut buffer = ChannelOutboundBuffer::default();
+        buffer.encode(encode)?;
+        below.write(state, buffer.into_payload())
+    })
 }
 
 /// A stage that has lent itself to a call upwards, on top of what is below it.
@@ -122,6 +137,11 @@ impl<S: Stage, B: Outbound<S::WriteOut>> Outbound<S::WriteIn> for Lent<'_, S, B>
     #[inline(always)]
     fn erased(&mut self) -> Below<'_, S::WriteIn> {
         Below::Stage(self)
+    }
+
+    #[inline(always)]
+    fn is_direct(&self) -> bool {
+        S::IS_TRANSPARENT && self.below.is_direct()
     }
 
     #[inline(always)]

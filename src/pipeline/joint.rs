@@ -12,6 +12,7 @@ use super::down::{Below, Outbound};
 use super::link::{Inbound, Letter, Link, take};
 use super::top::Top;
 use super::{Context, Event, Handler};
+use crate::buffer::Room;
 use crate::error::Result;
 use crate::hint::out_of_line;
 use crate::state::{ChannelState, Place};
@@ -60,6 +61,13 @@ impl<A: Link<R, W>, R: 'static, W: 'static> Joint<A, R, W> {
         match self {
             Self::Built(link) => link.unread().anywhere(),
             Self::Spliced(spliced) => spliced.has_unread(),
+        }
+    }
+
+    pub(super) fn room(&mut self) -> Option<Room<'_>> {
+        match self {
+            Self::Built(link) => link.room(),
+            Self::Spliced(spliced) => spliced.room(),
         }
     }
 
@@ -123,6 +131,10 @@ impl<R: 'static, W: 'static> Spliced<R, W> {
 
     pub(super) fn has_unread(&self) -> bool {
         !self.carried.is_empty() || self.link.unread().anywhere()
+    }
+
+    pub(super) fn room(&mut self) -> Option<Room<'_>> {
+        self.link.room().filter(|_| self.carried.is_empty())
     }
 
     #[inline]

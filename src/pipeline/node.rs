@@ -141,7 +141,7 @@ where
     }
 
     fn room(&mut self) -> Option<Room<'_>> {
-        self.stage.room()
+        if S::IS_TRANSPARENT { self.above.room() } else { self.stage.room() }
     }
 
     fn take_above(&mut self) -> Option<Box<dyn Any>> {

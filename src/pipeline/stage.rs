@@ -51,6 +51,11 @@ pub trait Stage: Sized + 'static {
     /// stage says no, so that injected plain text fails the edit.
     const TAKES_EARLIER_INPUT: bool = true;
 
+    /// Whether the stage passes every message on as it is, without looking at it. A codec above it
+    /// then works on the channel's own buffers, which is several times faster. So `write` may not
+    /// be called, and `read` may get an empty message in place of the bytes.
+    const IS_TRANSPARENT: bool = false;
+
     /// A message on its way up.
     fn read(&mut self, cx: &mut impl StageContext<Self>, message: Self::ReadIn) -> Result<()>;
 

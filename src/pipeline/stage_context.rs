@@ -3,7 +3,7 @@
 use std::ops::DerefMut;
 use std::time::Duration;
 
-use super::down::{Operation, Outbound};
+use super::down::{Operation, Outbound, encode_into};
 use super::node::StageCall;
 use super::wiring::{TimerContext, Wired};
 use super::{Event, Stage, StageKey};
@@ -41,7 +41,7 @@ pub trait WriteContext<S: Stage>: DerefMut<Target = ChannelState> + Wired<S::Wri
     {
         Wired::<Payload>::before_write(self)?;
         let (state, below) = Wired::<Payload>::way_down(self);
-        below.erased().encode(state, encode)?;
+        encode_into(below, state, encode)?;
         Wired::<Payload>::after_write(self)
     }
 

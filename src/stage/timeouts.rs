@@ -232,6 +232,8 @@ impl<R: 'static, W: 'static> Stage for Timeouts<R, W> {
     type WriteIn = W;
     type WriteOut = W;
 
+    const IS_TRANSPARENT: bool = true;
+
     #[inline]
     fn read(&mut self, cx: &mut impl StageContext<Self>, message: R) -> Result<()> {
         self.has_read = true;

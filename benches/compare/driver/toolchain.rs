@@ -10,6 +10,7 @@ use crate::contenders::Runtime;
 
 const PACKAGE: &str = env!("CARGO_MANIFEST_DIR");
 const EXAMPLES: &[&str] = &["chat", "echo", "frames", "kv", "proxy", "send_file", "slow_hello"];
+const EDDYLINE_BUILD: &[&str] = &["--release", "--features=eddyline"];
 const DEBIAN_JARS: &str = "buffer codec common resolver transport transport-native-epoll \
     transport-native-unix-common";
 /// A small young generation stays in the cache, and keeps garbage out of the figures for memory.
@@ -33,10 +34,17 @@ impl Toolchain {
     /// Makes `runtime` ready to run `programs`, and returns its version.
     pub fn prepare(&self, runtime: Runtime, programs: &[&str]) -> Result<String> {
         match runtime {
-            Runtime::Floor => self.build(&[], &["floor"]).map(|()| "raw epoll".into()),
-            Runtime::Tokio => self.build(&[], &["on_tokio"]).and(locked_version("tokio")),
+            Runtime::Floor => {
+                self.build(&["--profile=peer"], &["floor"]).map(|()| "raw epoll".into())
+            }
+            Runtime::Tokio => {
+                self.build(&["--profile=peer"], &["on_tokio"]).and(locked_version("tokio"))
+            }
             Runtime::Ntex => {
-                self.build(&["--features=ntex", "--ignore-rust-version"], &["on_ntex"])?;
+                self.build(
+                    &["--profile=peer", "--features=ntex", "--ignore-rust-version"],
+                    &["on_ntex"],
+                )?;
                 locked_version("ntex")
             }
             Runtime::Netty => {
@@ -52,7 +60,7 @@ impl Toolchain {
             }
             Runtime::Eddyline => {
                 let binaries: Vec<_> = programs.iter().map(|p| eddyline_binary(p)).collect();
-                self.build(&["--features=eddyline"], &binaries).and(locked_version("eddyline"))
+                self.build(EDDYLINE_BUILD, &binaries).and(locked_version("eddyline"))
             }
             Runtime::Before => {
                 for binary in programs.iter().map(|p| self.before.join(eddyline_binary(p))) {
@@ -66,9 +74,9 @@ impl Toolchain {
     /// The command that starts `program`, without the program's own arguments.
     pub fn command(&self, runtime: Runtime, program: &str) -> Command {
         let mut command = Command::new(match runtime {
-            Runtime::Floor => self.binaries.join("floor"),
-            Runtime::Tokio => self.binaries.join("on_tokio"),
-            Runtime::Ntex => self.binaries.join("on_ntex"),
+            Runtime::Floor => self.binaries.join("../peer/floor"),
+            Runtime::Tokio => self.binaries.join("../peer/on_tokio"),
+            Runtime::Ntex => self.binaries.join("../peer/on_ntex"),
             Runtime::Netty => "java".into(),
             Runtime::Redis => "redis-server".into(),
             Runtime::Eddyline => self.binaries.join(eddyline_binary(program)),
@@ -89,7 +97,7 @@ impl Toolchain {
     /// Builds all the eddyline programs, and copies them to `directory`.
     pub fn save(&self, directory: &Path) -> Result<()> {
         let binaries = [EXAMPLES, &["on_eddyline"]].concat();
-        self.build(&["--features=eddyline"], &binaries)?;
+        self.build(EDDYLINE_BUILD, &binaries)?;
         fs::create_dir_all(directory)?;
         for binary in binaries {
             fs::copy(self.binaries.join(binary), directory.join(binary))?;
@@ -99,7 +107,7 @@ impl Toolchain {
 
     fn build(&self, options: &[&str], binaries: &[&str]) -> Result<()> {
         let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-        cargo.args(["build", "--release", "--manifest-path", &format!("{PACKAGE}/Cargo.toml")]);
+        cargo.args(["build", "--manifest-path", &format!("{PACKAGE}/Cargo.toml")]);
         cargo.arg("--target-dir").arg(self.binaries.join("..")).args(options);
         output(cargo.args(binaries.iter().flat_map(|binary| ["--bin", binary]))).map(drop)
     }
