@@ -9,7 +9,7 @@ use std::mem;
 
 use bytes::BufMut;
 
-use super::{Appender, Frame, Room, pool};
+use super::{Appender, Frame, Room, View, pool};
 
 const SMALLEST_STEP: usize = 256;
 /// A read that stops at the frame's end is one read more, which a smaller copy is not worth.
@@ -21,7 +21,7 @@ const TRUST: usize = 8;
 pub(crate) struct Backlog {
     /// Copied out of earlier reads. Comes before `fresh`.
     joined: Appender,
-    fresh: Frame,
+    fresh: View,
     /// The length of the frame at the front, if the decoder has said so. Otherwise zero.
     expected: usize,
 }
@@ -33,12 +33,12 @@ impl Backlog {
 
     pub(crate) fn push(&mut self, input: Frame) {
         self.compact();
-        self.fresh = input;
+        self.fresh = input.into();
     }
 
     /// The bytes at the front as one slice, and how many at its end are borrowed. No frame should
     /// start among those, or it would pin the copy. [`restore`](Self::restore) must follow.
-    pub(crate) fn window(&mut self) -> (Frame, usize) {
+    pub(crate) fn window(&mut self) -> (View, usize) {
         let held = self.joined.filled().len();
         if held == 0 {
             return (mem::take(&mut self.fresh), 0);
@@ -51,7 +51,7 @@ impl Backlog {
     }
 
     /// Takes back the unconsumed end of a window. Returns whether another window is worth a try.
-    pub(crate) fn restore(&mut self, rest: Frame, borrowed: usize, expected: usize) -> bool {
+    pub(crate) fn restore(&mut self, rest: View, borrowed: usize, expected: usize) -> bool {
         self.expected = expected;
         let window_len = self.joined.filled().len();
         if window_len == 0 {
@@ -103,7 +103,7 @@ impl Backlog {
     pub(crate) fn take(&mut self) -> Frame {
         self.expected = 0;
         if self.joined.filled().is_empty() {
-            return mem::take(&mut self.fresh);
+            return mem::take(&mut self.fresh).into();
         }
         self.compact();
         mem::take(&mut self.joined).into_frame()

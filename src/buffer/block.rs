@@ -7,6 +7,7 @@
 
 use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
@@ -23,6 +24,8 @@ const CREDIT: usize = 1 << 20;
 struct Header {
     references: AtomicUsize,
     capacity: usize,
+    /// Where its bytes start: behind the header, or in `adopted`.
+    base: NonNull<u8>,
     /// Memory from elsewhere that this block keeps alive in place of its own.
     adopted: Option<Bytes>,
 }
@@ -42,7 +45,8 @@ impl Allocation {
         let header = memory.unwrap_or_else(|| handle_alloc_error(layout(capacity))).cast();
         // SAFETY: the memory is fresh, and sized and aligned for a header.
         unsafe {
-            header.write(Header { references: AtomicUsize::new(0), capacity, adopted: None })
+            let (references, base) = (AtomicUsize::new(0), header.cast());
+            header.write(Header { references, capacity, base, adopted: None })
         };
         Self(header)
     }
@@ -88,8 +92,30 @@ impl Block {
         let capacity = pool::round_up(capacity);
         let mut allocation = pool::take(capacity).unwrap_or_else(|| Allocation::new(capacity));
         *allocation.header().references.get_mut() = 1;
+        // SAFETY: the allocation reaches at least to the header's end.
+        let own = unsafe { allocation.0.add(1) }.cast();
+        // Moving a `Bytes` does not move what it points to.
+        allocation.header().base =
+            adopted.as_deref().map_or(own, |bytes| NonNull::from(bytes).cast());
         allocation.header().adopted = adopted;
-        Self(std::mem::ManuallyDrop::new(allocation).0)
+        Self(ManuallyDrop::new(allocation).0)
+    }
+
+    #[inline(always)]
+    pub(super) fn into_raw(self) -> NonNull<u8> {
+        ManuallyDrop::new(self).0.cast()
+    }
+
+    /// # Safety
+    /// `raw` comes from `into_raw`, and the result is dropped only in place of that reference.
+    #[inline(always)]
+    pub(super) unsafe fn from_raw(raw: NonNull<u8>) -> ManuallyDrop<Self> {
+        ManuallyDrop::new(Self(raw.cast()))
+    }
+
+    #[inline(always)]
+    pub(super) fn base(&self) -> NonNull<u8> {
+        self.header().base
     }
 
     #[inline]
@@ -98,10 +124,10 @@ impl Block {
         unsafe { self.0.as_ref() }
     }
 
+    /// Of a block that has adopted nothing.
     #[inline]
     pub(super) fn memory(&self) -> NonNull<[u8]> {
-        // SAFETY: the allocation reaches at least to the header's end.
-        NonNull::slice_from_raw_parts(unsafe { self.0.add(1) }.cast(), self.header().capacity)
+        NonNull::slice_from_raw_parts(self.base(), self.header().capacity)
     }
 
     pub(super) fn adopted(&self) -> Option<&Bytes> {

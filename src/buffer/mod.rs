@@ -12,11 +12,12 @@ mod payload;
 mod pool;
 mod read;
 mod sink;
+#[allow(unsafe_code)]
+mod view;
 
 pub(crate) use backlog::Backlog;
 pub(crate) use block::{Arena, Block};
 pub use frame::Frame;
-pub(crate) use frame::{Appender, Room};
 pub(crate) use large::Sweeper;
 pub(crate) use outbound::ENTRY_OVERHEAD;
 #[cfg(feature = "internals")]
@@ -25,3 +26,4 @@ pub use outbound::{ChannelOutboundBuffer, Chunk};
 pub use payload::{FileRegion, Payload};
 pub(crate) use read::ReadSize;
 pub use sink::Sink;
+pub(crate) use view::{Appender, Room, View};

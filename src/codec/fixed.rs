@@ -1,6 +1,6 @@
 //! Frames of one size.
 
-use super::limit::unwritable;
+use super::limit::{put_with_header, unwritable};
 use crate::{Decoder, Encoder, Frame, Input, Payload, Result, Sink};
 
 /// Frames that all have the same length, which is also their limit.
@@ -34,16 +34,11 @@ impl Decoder for FixedLength {
 impl Encoder for FixedLength {
     type Item = Payload;
 
-    #[inline]
+    #[inline(always)]
     fn encode(&mut self, message: Payload, sink: &mut Sink<'_>) -> Result<()> {
-        if message.len() != self.0 as u64 {
-            return Err(unwritable(format!(
-                "the frame has {} bytes, not {}",
-                message.len(),
-                self.0
-            )));
-        }
-        sink.put(message);
-        Ok(())
+        put_with_header(message, sink, |len, _| match self.0 as u64 {
+            fixed if len == fixed => Ok(()),
+            fixed => Err(unwritable(format!("the frame has {len} bytes, not {fixed}"))),
+        })
     }
 }

@@ -2,7 +2,7 @@
 
 use ByteOrder::{BigEndian, LittleEndian};
 
-use super::limit::{Limit, check_outgoing, unwritable};
+use super::limit::{Limit, check_outgoing, put_with_header, unwritable};
 use crate::{Decoder, Encoder, Error, Frame, Input, Payload, Result, Sink};
 
 /// The order of a number's bytes.
@@ -147,10 +147,15 @@ impl Layout {
         if self.offset > 0 {
             message = put_prefix(message, self.offset.into(), sink)?;
         }
-        check_outgoing(message.len(), limit.max_len)?;
-        self.put_field(message.len(), sink)?;
-        sink.put(message);
-        Ok(())
+        put_with_header(
+            message,
+            sink,
+            #[inline(always)]
+            |body, sink| {
+                check_outgoing(body, limit.max_len)?;
+                self.put_field(body, sink)
+            },
+        )
     }
 
     /// The field at the front of `bytes`.
@@ -233,16 +238,21 @@ impl Encoder for LengthField {
 
 /// Puts the first `len` bytes of `message`, and returns the rest.
 #[inline(always)]
-fn put_prefix(mut message: Payload, len: usize, sink: &mut Sink<'_>) -> Result<Payload> {
-    let first = match &mut message {
-        Payload::Parts(parts) => parts.first_mut(),
-        whole => Some(whole),
+fn put_prefix(message: Payload, len: usize, sink: &mut Sink<'_>) -> Result<Payload> {
+    let mut put_from = |frame: &mut Frame| {
+        sink.put_slice(frame.get(..len)?);
+        frame.advance(len);
+        Some(())
     };
-    match first {
-        Some(Payload::Frame(frame)) if frame.len() >= len => sink.put(frame.split_to(len)),
-        _ => return Err(lacks_prefix(len)),
-    }
-    Ok(message)
+    let rest = match message {
+        Payload::Frame(mut frame) => put_from(&mut frame).map(|()| frame.into()),
+        Payload::Parts(mut parts) => match parts.first_mut() {
+            Some(Payload::Frame(first)) => put_from(first).map(|()| Payload::Parts(parts)),
+            _ => None,
+        },
+        _ => None,
+    };
+    rest.ok_or_else(|| lacks_prefix(len))
 }
 
 #[cold]

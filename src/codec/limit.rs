@@ -1,6 +1,6 @@
-//! What the codecs with a length prefix do about a frame that is too long.
+//! What the codecs with a length prefix share: above all, what they do about a frame that is too long.
 
-use crate::{Error, ErrorKind, Input, Result};
+use crate::{Error, ErrorKind, Input, Payload, Result, Sink};
 
 pub(super) const DEFAULT_MAX_LEN: usize = 16 * 1024 * 1024;
 
@@ -56,6 +56,29 @@ impl Limit {
         }
         Ok(Some(whole))
     }
+}
+
+/// Puts what `header` makes of the message's length, and then the message.
+#[inline(always)]
+pub(super) fn put_with_header(
+    message: Payload,
+    sink: &mut Sink<'_>,
+    header: impl FnOnce(u64, &mut Sink<'_>) -> Result<()>,
+) -> Result<()> {
+    match message {
+        // Unwrapped first, so that it can stay in registers.
+        Payload::Frame(frame) => header(frame.len() as u64, sink).map(|()| sink.put(frame)),
+        Payload::File(region) => put_other(region.into(), sink, header),
+        Payload::Parts(parts) => put_other(Payload::Parts(parts), sink, header),
+    }
+}
+
+fn put_other(
+    message: Payload,
+    sink: &mut Sink<'_>,
+    header: impl FnOnce(u64, &mut Sink<'_>) -> Result<()>,
+) -> Result<()> {
+    header(message.len(), sink).map(|()| sink.put(message))
 }
 
 #[inline]

@@ -44,14 +44,14 @@ where
     type WriteIn = W;
     type WriteOut = Down;
 
-    #[inline]
+    #[inline(always)]
     fn read(&mut self, cx: &mut impl StageContext<Self>, message: R) -> Result<()> {
         let decoded = (self.decode)(message)?;
         cx.fire_read(self, decoded);
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, cx: &mut impl WriteContext<Self>, message: W) -> Result<()> {
         cx.write((self.encode)(message)?)
     }

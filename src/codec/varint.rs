@@ -1,6 +1,6 @@
 //! Frames behind a base-128 length.
 
-use super::limit::{Limit, check_outgoing};
+use super::limit::{Limit, check_outgoing, put_with_header};
 use crate::{Decoder, Encoder, Error, Frame, Input, Payload, Result, Sink};
 
 const MORE: u8 = 0x80;
@@ -43,7 +43,7 @@ impl Default for VarintLength {
 impl Decoder for VarintLength {
     type Item = Frame;
 
-    #[inline]
+    #[inline(always)]
     fn decode(&mut self, input: &mut Input) -> Result<Option<Frame>> {
         if self.limit.skip_discarded(input) {
             return Ok(None);
@@ -55,24 +55,30 @@ impl Decoder for VarintLength {
         let body =
             input[..=last].iter().rfold(0, |value, digit| value << 7 | u64::from(digit & !MORE));
         let Some(whole) = self.limit.whole_frame(input, last + 1, body)? else { return Ok(None) };
-        input.skip(last + 1);
-        Ok(Some(input.take(whole - (last + 1))))
+        let mut frame = input.take(whole);
+        frame.advance(last + 1);
+        Ok(Some(frame))
     }
 }
 
 impl Encoder for VarintLength {
     type Item = Payload;
 
-    #[inline]
+    #[inline(always)]
     fn encode(&mut self, message: Payload, sink: &mut Sink<'_>) -> Result<()> {
-        let mut rest = message.len();
-        check_outgoing(rest, self.limit.max_len)?;
-        while rest >= MORE.into() {
-            sink.put_slice(&[rest as u8 | MORE]);
-            rest >>= 7;
-        }
-        sink.put_slice(&[rest as u8]);
-        sink.put(message);
-        Ok(())
+        put_with_header(
+            message,
+            sink,
+            #[inline(always)]
+            |mut rest, sink| {
+                check_outgoing(rest, self.limit.max_len)?;
+                while rest >= MORE.into() {
+                    sink.put_slice(&[rest as u8 | MORE]);
+                    rest >>= 7;
+                }
+                sink.put_slice(&[rest as u8]);
+                Ok(())
+            },
+        )
     }
 }

@@ -3,7 +3,7 @@
 use std::any::{Any, TypeId};
 use std::ops::RangeInclusive;
 
-use super::down::{Below, Operation};
+use super::down::{Operation, Outbound, Socket};
 use super::edit::beneath;
 use super::joint::Spliced;
 use super::link::Letter;
@@ -32,7 +32,7 @@ impl Chain {
     }
 
     pub(crate) fn read(&mut self, state: &mut ChannelState, input: Frame) {
-        self.0.read(state, Below::SOCKET, input);
+        self.0.read(state, Socket.erased(), input);
     }
 
     /// See [`Stage::room`].
@@ -41,7 +41,7 @@ impl Chain {
     }
 
     pub(crate) fn fire(&mut self, state: &mut ChannelState, event: Event) {
-        self.0.link.event_any(state, Below::SOCKET, event);
+        self.0.link.event_any(state, Socket.erased(), event);
     }
 
     /// Returns whether any stage had input to go on with.
@@ -141,6 +141,6 @@ impl Chain {
     }
 
     fn open(&mut self, state: &mut ChannelState, mut letter: Letter<'_>) {
-        self.0.open(state, Below::SOCKET, &mut letter);
+        self.0.open(state, Socket.erased(), &mut letter);
     }
 }

@@ -7,7 +7,7 @@ use super::Stage;
 use super::wiring::Descent;
 use crate::buffer::{ChannelOutboundBuffer, Payload, Sink};
 use crate::error::Result;
-use crate::hint::{out_of_line, rarely};
+use crate::hint::out_of_line;
 use crate::state::{ChannelState, LinkId};
 
 /// What passes down a pipeline besides messages.
@@ -21,7 +21,6 @@ pub enum Operation {
 pub trait Outbound<W> {
     fn write(&mut self, state: &mut ChannelState, message: W) -> Result<()>;
     fn pass(&mut self, state: &mut ChannelState, operation: Operation) -> Result<()>;
-    fn erased(&mut self) -> Below<'_, W>;
 
     /// Whether a write would reach the outbound buffer as it is, unseen by any stage.
     fn is_direct(&self) -> bool;
@@ -31,6 +30,14 @@ pub trait Outbound<W> {
     fn relend(&mut self) -> impl Outbound<W>
     where
         Self: Sized;
+
+    #[inline(always)]
+    fn erased(&mut self) -> Below<'_, W>
+    where
+        Self: Sized,
+    {
+        Below { is_direct: self.is_direct(), outbound: self }
+    }
 
     /// A handler's write. The checks are on this side of its one indirect call, which keeps
     /// handlers small enough to inline and saves a copy of the message.
@@ -43,55 +50,57 @@ pub trait Outbound<W> {
 }
 
 /// Any [`Outbound`].
-pub enum Below<'a, W> {
-    /// `W` is `Payload`, which only this function can prove.
-    Socket(fn(&mut ChannelState, W) -> Result<()>),
-    Stage(&'a mut dyn Outbound<W>),
+pub struct Below<'a, W> {
+    outbound: &'a mut dyn Outbound<W>,
+    is_direct: bool,
 }
 
 impl<W> Outbound<W> for Below<'_, W> {
     #[inline(always)]
     fn write(&mut self, state: &mut ChannelState, message: W) -> Result<()> {
-        match self {
-            Self::Socket(put) => put(state, message),
-            Self::Stage(stage) => stage.write(state, message),
-        }
+        self.outbound.write(state, message)
     }
 
     fn pass(&mut self, state: &mut ChannelState, operation: Operation) -> Result<()> {
-        match self {
-            Self::Socket(_) => Ok(()),
-            Self::Stage(stage) => stage.pass(state, operation),
-        }
-    }
-
-    #[inline(always)]
-    fn erased(&mut self) -> Below<'_, W> {
-        match self {
-            Self::Socket(put) => Below::Socket(*put),
-            Self::Stage(stage) => Below::Stage(*stage),
-        }
+        self.outbound.pass(state, operation)
     }
 
     #[inline(always)]
     fn is_direct(&self) -> bool {
-        match self {
-            Self::Socket(_) => true,
-            Self::Stage(stage) => {
-                rarely();
-                stage.is_direct()
-            }
-        }
+        self.is_direct
     }
 
     #[inline(always)]
     fn relend(&mut self) -> impl Outbound<W> {
         self.erased()
     }
+
+    #[inline(always)]
+    fn erased(&mut self) -> Below<'_, W> {
+        Below { outbound: self.outbound, is_direct: self.is_direct }
+    }
 }
 
-impl Below<'_, Payload> {
-    pub(super) const SOCKET: Self = Self::Socket(ChannelState::put);
+/// What is below the lowest link.
+pub(super) struct Socket;
+
+impl Outbound<Payload> for Socket {
+    fn write(&mut self, state: &mut ChannelState, payload: Payload) -> Result<()> {
+        state.put(payload);
+        Ok(())
+    }
+
+    fn pass(&mut self, _: &mut ChannelState, _: Operation) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_direct(&self) -> bool {
+        true
+    }
+
+    fn relend(&mut self) -> impl Outbound<Payload> {
+        Self
+    }
 }
 
 #[inline(always)]
@@ -132,11 +141,6 @@ impl<S: Stage, B: Outbound<S::WriteOut>> Outbound<S::WriteIn> for Lent<'_, S, B>
         }
         // Whatever this stage said, those below may hold earlier output.
         result.and(self.below.pass(state, operation))
-    }
-
-    #[inline(always)]
-    fn erased(&mut self) -> Below<'_, S::WriteIn> {
-        Below::Stage(self)
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 
 use super::{Event, Stage, StageContext, WriteContext};
-use crate::buffer::{Backlog, Frame, Payload, Room, Sink};
+use crate::buffer::{Backlog, Frame, Payload, Room, Sink, View};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Cuts messages out of a byte stream.
@@ -66,7 +66,7 @@ pub trait Encoder: 'static {
 /// The bytes that a [`Decoder`] has yet to consume. Derefs to `[u8]`.
 #[derive(Debug)]
 pub struct Input {
-    bytes: Frame,
+    bytes: View,
     expected: usize,
 }
 
@@ -113,7 +113,7 @@ impl Deref for Input {
 impl From<Frame> for Input {
     #[inline]
     fn from(bytes: Frame) -> Self {
-        Self { bytes, expected: 0 }
+        Self { bytes: bytes.into(), expected: 0 }
     }
 }
 
@@ -133,7 +133,7 @@ impl<C: Decoder + Encoder> Framed<C> {
     fn decode_backlog(&mut self, cx: &mut impl StageContext<Self>) {
         while !cx.is_held() {
             let (window, borrowed) = self.backlog.window();
-            let mut input = Input::from(window);
+            let mut input = Input { bytes: window, expected: 0 };
             self.decode_window(cx, &mut input, borrowed);
             if !self.backlog.restore(input.bytes, borrowed, input.expected) {
                 break;

@@ -81,9 +81,9 @@ impl ChannelState {
         admitted
     }
 
-    pub(crate) fn put(&mut self, payload: Payload) -> Result<()> {
+    #[inline]
+    pub(crate) fn put(&mut self, payload: Payload) {
         self.outbound.put(payload);
-        Ok(())
     }
 
     #[inline(always)]
