@@ -42,7 +42,7 @@ struct Layout {
     order: ByteOrder,
 }
 
-/// The usual layouts are compiled with their constants, which saves a quarter of a frame's time.
+/// The usual settings are compiled with their constants, which saves a fifth of a frame's work.
 #[derive(Clone, Copy, Debug)]
 enum Preset {
     U32Be,
@@ -109,7 +109,7 @@ impl LengthField {
     /// Skips a frame that is too long, without buffering it, and goes on with the next. The
     /// channel still closes unless [`Handler::error`](crate::Handler::error) lets the error pass.
     pub const fn discard_too_long(mut self) -> Self {
-        self.limit.discards = true;
+        (self.limit.discards, self.preset) = (true, Preset::None);
         self
     }
 }
@@ -134,12 +134,9 @@ impl Layout {
         let header = usize::from(self.offset) + usize::from(self.width);
         let Some(whole) = limit.whole_frame(input, header, body)? else { return Ok(None) };
         let strip = self.strip.map_or(header, usize::from);
-        if strip > whole {
-            return Err(impossible_length(length));
-        }
-        let mut frame = input.take(whole);
-        frame.advance(strip);
-        Ok(Some(frame))
+        let kept = whole.checked_sub(strip).ok_or_else(|| impossible_length(length))?;
+        input.skip(strip);
+        Ok(Some(input.take(kept)))
     }
 
     #[inline(always)]
@@ -212,12 +209,10 @@ impl Decoder for LengthField {
 
     #[inline(always)]
     fn decode(&mut self, input: &mut Input) -> Result<Option<Frame>> {
-        if self.limit.skip_discarded(input) {
-            return Ok(None);
-        }
         match self.preset {
             Preset::U32Be => Layout::U32_BE.decode(&mut self.limit, input),
             Preset::U16Be => Layout::U16_BE.decode(&mut self.limit, input),
+            Preset::None if self.limit.skip_discarded(input) => Ok(None),
             Preset::None => self.layout.decode(&mut self.limit, input),
         }
     }

@@ -55,9 +55,8 @@ impl Decoder for VarintLength {
         let body =
             input[..=last].iter().rfold(0, |value, digit| value << 7 | u64::from(digit & !MORE));
         let Some(whole) = self.limit.whole_frame(input, last + 1, body)? else { return Ok(None) };
-        let mut frame = input.take(whole);
-        frame.advance(last + 1);
-        Ok(Some(frame))
+        input.skip(last + 1);
+        Ok(Some(input.take(whole - (last + 1))))
     }
 }
 

@@ -51,7 +51,7 @@ impl ChannelState {
 
     /// Unlike the watermarks, this leaves out writes that are still on their way.
     pub(crate) fn is_buffer_full(&self) -> bool {
-        self.outbound.pending() > self.options.high_watermark as u64
+        self.outbound.exceeds(self.options.high_watermark as u64)
     }
 
     fn is_above_high_mark(&self) -> bool {
@@ -97,7 +97,7 @@ impl ChannelState {
     /// Enforces the limits on a writer that nothing else holds back.
     #[inline(always)]
     pub(crate) fn end_write(&mut self) -> Result<()> {
-        if self.outbound.pending() > self.write_alarm { self.enforce_limits() } else { Ok(()) }
+        if self.outbound.exceeds(self.write_alarm) { self.enforce_limits() } else { Ok(()) }
     }
 
     #[cold]

@@ -10,6 +10,7 @@ mod report;
 mod session;
 mod toolchain;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
@@ -65,10 +66,13 @@ fn compare(options: &Options, toolchain: Toolchain, cases: Vec<Chosen>) -> Resul
 
 /// Builds what `cases` need. Only a peer that nobody has asked for by name may be unavailable.
 fn prepare(options: &Options, tools: &Toolchain, cases: &[Chosen]) -> Result<Vec<Entry>> {
-    let programs: Vec<_> = cases.iter().map(|(_, case)| case.program).collect();
-    let has_a_case = |c: &Contender| cases.iter().any(|(suite, case)| c.enters(*suite, case));
     let mut entries = Vec::new();
-    for contender in contenders::ALL.iter().filter(|c| options.wants(c) && has_a_case(c)) {
+    for contender in contenders::ALL.iter().filter(|c| options.wants(c)) {
+        let entered = cases.iter().filter(|(suite, case)| contender.enters(*suite, case));
+        let programs = Vec::from_iter(BTreeSet::from_iter(entered.map(|(_, case)| case.program)));
+        if programs.is_empty() {
+            continue;
+        }
         let ours = matches!(contender.runtime, Runtime::Eddyline | Runtime::Before);
         match tools.prepare(contender.runtime, &programs) {
             Err(error) if ours || options.names(contender) => Err(error.context(contender.name))?,

@@ -38,7 +38,8 @@ impl Toolchain {
                 self.build(&["--profile=peer"], &["floor"]).map(|()| "raw epoll".into())
             }
             Runtime::Tokio => {
-                self.build(&["--profile=peer"], &["on_tokio"]).and(locked_version("tokio"))
+                programs.iter().try_for_each(|program| self.build_on_tokio(program))?;
+                locked_version("tokio")
             }
             Runtime::Ntex => {
                 self.build(
@@ -75,7 +76,7 @@ impl Toolchain {
     pub fn command(&self, runtime: Runtime, program: &str) -> Command {
         let mut command = Command::new(match runtime {
             Runtime::Floor => self.binaries.join("../peer/floor"),
-            Runtime::Tokio => self.binaries.join("../peer/on_tokio"),
+            Runtime::Tokio => self.on_tokio(program),
             Runtime::Ntex => self.binaries.join("../peer/on_ntex"),
             Runtime::Netty => "java".into(),
             Runtime::Redis => "redis-server".into(),
@@ -106,10 +107,30 @@ impl Toolchain {
     }
 
     fn build(&self, options: &[&str], binaries: &[&str]) -> Result<()> {
+        let binaries = binaries.iter().flat_map(|binary| ["--bin", binary]);
+        output(self.cargo("build").args(options).args(binaries)).map(drop)
+    }
+
+    fn build_on_tokio(&self, program: &str) -> Result<()> {
+        let mut cargo = self.cargo("rustc");
+        // Cargo keeps a build for each list of flags, so this one only spares a rebuild.
+        let label = format!("-Cmetadata={program}");
+        output(
+            cargo.args(["--profile=peer", "--bin=on_tokio", "--", &label]).env("PROGRAM", program),
+        )?;
+        fs::copy(self.binaries.join("../peer/on_tokio"), self.on_tokio(program))?;
+        Ok(())
+    }
+
+    fn on_tokio(&self, program: &str) -> PathBuf {
+        self.binaries.join(format!("../peer/{program}_on_tokio"))
+    }
+
+    fn cargo(&self, action: &str) -> Command {
         let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-        cargo.args(["build", "--manifest-path", &format!("{PACKAGE}/Cargo.toml")]);
-        cargo.arg("--target-dir").arg(self.binaries.join("..")).args(options);
-        output(cargo.args(binaries.iter().flat_map(|binary| ["--bin", binary]))).map(drop)
+        cargo.args([action, "--manifest-path", &format!("{PACKAGE}/Cargo.toml")]);
+        cargo.arg("--target-dir").arg(self.binaries.join(".."));
+        cargo
     }
 }
 

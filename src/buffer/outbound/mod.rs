@@ -213,6 +213,13 @@ impl ChannelOutboundBuffer {
         self.written() - self.sent + (self.pieces.len() * ENTRY_OVERHEAD) as u64
     }
 
+    /// Whether `pending` is above `mark`. This runs after every write, and mostly there is only a
+    /// tail.
+    #[inline(always)]
+    pub(crate) fn exceeds(&self, mark: u64) -> bool {
+        self.tail.filled().len() as u64 > mark || !self.pieces.is_empty() && self.pending() > mark
+    }
+
     /// What counts towards the hard cap: a file region only for its entry.
     pub(crate) fn memory(&self) -> usize {
         usize::try_from(self.pending() - self.in_files).unwrap_or(usize::MAX)

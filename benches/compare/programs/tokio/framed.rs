@@ -13,6 +13,7 @@ use bytes::{Bytes, BytesMut};
 use compare::{IDLE_TIMEOUT, MAX_FRAME};
 use futures_util::{Sink, SinkExt, Stream, StreamExt, TryStreamExt, stream};
 use tokio::net::TcpStream;
+use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::sync::{broadcast, mpsc};
 use tokio::time::{Instant, sleep};
 use tokio_util::codec::{
@@ -22,6 +23,18 @@ use tokio_util::codec::{
 /// As many as eddyline lets a channel owe.
 const OFFLOADED_AT_ONCE: usize = 16;
 
+fn halves<C: Clone>(
+    stream: &mut TcpStream,
+    buffer: usize,
+    codec: C,
+) -> (FramedRead<ReadHalf<'_>, C>, FramedWrite<WriteHalf<'_>, C>) {
+    let (reader, writer) = stream.split();
+    let mut sink = FramedWrite::new(writer, codec.clone());
+    sink.set_backpressure_boundary(buffer);
+    (FramedRead::with_capacity(reader, codec, buffer), sink)
+}
+
+/// With one type for all errors, for programs that have some of their own.
 fn split<C, Reply>(
     stream: &mut TcpStream,
     buffer: usize,
@@ -30,10 +43,8 @@ fn split<C, Reply>(
 where
     C: Decoder<Error: Into<Error>> + Encoder<Reply, Error: Into<Error>> + Clone,
 {
-    let (reader, writer) = stream.split();
-    let mut sink = FramedWrite::new(writer, codec.clone());
-    sink.set_backpressure_boundary(buffer);
-    (FramedRead::with_capacity(reader, codec, buffer).err_into(), sink.sink_err_into())
+    let (requests, sink) = halves(stream, buffer, codec);
+    (requests.err_into(), sink.sink_err_into())
 }
 
 fn length_codec() -> LengthDelimitedCodec {
@@ -53,8 +64,9 @@ where
     requests.map(|request| reply(request?)).forward(sink).await
 }
 
-pub async fn frames(stream: TcpStream, buffer: usize) -> Result<()> {
-    answer(stream, buffer, length_codec(), |frame| Ok(frame.freeze())).await
+pub async fn frames(mut stream: TcpStream, buffer: usize) -> Result<()> {
+    let (frames, sink) = halves(&mut stream, buffer, length_codec());
+    Ok(frames.map_ok(BytesMut::freeze).forward(sink).await?)
 }
 
 pub async fn utf8(stream: TcpStream, buffer: usize) -> Result<()> {

@@ -20,6 +20,9 @@ use tokio::sync::broadcast;
 use tokio::task::JoinSet;
 use tokio_util::codec::LinesCodec;
 
+/// Each program is built alone, as a user's would be. Sharing its codec with others costs `frames`
+/// a third of its speed, since the compiler then inlines less.
+const PROGRAM: &str = if let Some(program) = option_env!("PROGRAM") { program } else { "" };
 /// In bytes, unless the tuning names another size.
 const BUFFER: usize = 128 << 10;
 /// Lines that a subscriber may lag by.
@@ -27,9 +30,9 @@ const ROOM_CAPACITY: usize = 4096;
 
 fn main() -> Result<()> {
     let lines = || LinesCodec::new_with_max_length(MAX_FRAME);
-    let (program, tuning) = (argument::<String>(1)?, tuning());
+    let tuning = tuning();
     let buffer = tuning.parse().unwrap_or(BUFFER);
-    match (program.as_str(), tuning.as_str()) {
+    match (PROGRAM, tuning.as_str()) {
         ("echo", _) => serve(move |stream| echo(stream, buffer)),
         ("frames", "hand") => serve(by_hand::frames),
         ("frames", _) => serve(move |stream| framed::frames(stream, buffer)),
@@ -68,7 +71,7 @@ fn main() -> Result<()> {
         ("timers-cancel", _) => in_process::timers(argument(2)?, TimerOperation::SetAndCancel),
         ("timers-reset", _) => in_process::timers(argument(2)?, TimerOperation::Reset),
         ("lateness", _) => in_process::lateness(argument(2)?),
-        (other, _) => bail!("no program {other}"),
+        (other, _) => bail!("built with PROGRAM={other:?}, which is no program"),
     }
 }
 
