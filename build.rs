@@ -20,6 +20,8 @@ const CAPABILITIES: &[&str] = &[
     "dual_stack",
     // `send` and `recv` can be called by number.
     "raw_syscalls",
+    // Bytes can move from socket to socket through a pipe.
+    "splice",
     // Which flavour of each of these there is, if any.
     r#"sendfile, values("linux", "apple", "freebsd", "none")"#,
     r#"sigpipe, values("thread_mask", "socket_option", "flag")"#,
@@ -31,7 +33,7 @@ const CAPABILITIES: &[&str] = &[
 fn capabilities(system: &str) -> Option<&'static str> {
     Some(match system {
         "linux" => {
-            "epoll accept4 inherited_options dual_stack raw_syscalls sendfile=linux \
+            "epoll accept4 inherited_options dual_stack raw_syscalls splice sendfile=linux \
              sigpipe=thread_mask send_queue=siocoutq keep_alive_idle=keepidle \
              balanced_port=reuseport"
         }

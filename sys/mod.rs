@@ -14,6 +14,7 @@ mod poller;
 #[cfg(sigpipe = "thread_mask")]
 mod sigpipe;
 pub(crate) mod socket;
+pub(crate) mod splice;
 pub(crate) mod stream;
 
 #[cfg(epoll)]

@@ -234,6 +234,31 @@ impl Drop for Arena {
     }
 }
 
+/// Gathers references to one block after another, to give each block's up with one atomic.
+#[derive(Debug, Default)]
+pub(crate) struct Spent(Option<(NonNull<Header>, usize)>);
+
+impl Spent {
+    /// Keeps `block` alive until the next call at least.
+    #[inline]
+    pub(crate) fn add(&mut self, block: Block) {
+        let header = ManuallyDrop::new(block).0;
+        match &mut self.0 {
+            Some((last, count)) if *last == header => *count += 1,
+            _ => *self = Self(Some((header, 1))),
+        }
+    }
+}
+
+impl Drop for Spent {
+    fn drop(&mut self) {
+        if let Some((header, count)) = self.0 {
+            // SAFETY: `add` has taken over that many references.
+            unsafe { release(header, count) };
+        }
+    }
+}
+
 /// See [`Block::credit`]. Credits nest. Dropping them out of order, or not at all, is still sound:
 /// each pair of block and balance is owned either by the thread-locals or by one credit.
 pub(crate) struct Credit {

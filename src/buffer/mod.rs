@@ -16,7 +16,7 @@ mod sink;
 mod view;
 
 pub(crate) use backlog::Backlog;
-pub(crate) use block::{Arena, Block};
+pub(crate) use block::{Arena, Block, Spent};
 pub use frame::Frame;
 pub(crate) use large::Sweeper;
 pub(crate) use outbound::ENTRY_OVERHEAD;
@@ -24,6 +24,7 @@ pub(crate) use outbound::ENTRY_OVERHEAD;
 pub use outbound::model::CheckedBuffer;
 pub use outbound::{ChannelOutboundBuffer, Chunk};
 pub use payload::{FileRegion, Payload};
+pub(crate) use pool::LARGEST as LARGEST_READ;
 pub(crate) use read::ReadSize;
 pub use sink::Sink;
 pub(crate) use view::{Appender, Room, View};

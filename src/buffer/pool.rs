@@ -6,7 +6,7 @@ use super::block::Allocation;
 use super::large;
 
 const SMALLEST: usize = 64;
-pub(super) const LARGEST: usize = 256 * 1024;
+pub(crate) const LARGEST: usize = 256 * 1024;
 const CLASSES: usize = (LARGEST / SMALLEST).ilog2() as usize + 1;
 
 /// What one class may keep. Blocks beyond either limit go back to the allocator.

@@ -5,19 +5,31 @@ use super::{Appender, Frame, pool};
 /// A smaller buffer would only add reads: pooled memory costs nothing for being large.
 const SMALLEST: usize = 16 * 1024;
 
-/// The logarithm of the next buffer's capacity: all that an idle channel keeps for reading.
+/// All that an idle channel keeps for reading.
 #[derive(Clone, Copy)]
-pub(crate) struct ReadSize(u8);
+pub(crate) struct ReadSize {
+    /// Of the next buffer's capacity.
+    logarithm: u8,
+    /// Whether the last read was part of a stream, and not a message or two.
+    pub was_large: bool,
+}
 
 impl Default for ReadSize {
     fn default() -> Self {
-        Self(pool::LARGEST.ilog2() as u8)
+        Self { logarithm: pool::LARGEST.ilog2() as u8, was_large: false }
     }
 }
 
 impl ReadSize {
     pub(crate) fn buffer(self) -> Appender {
-        Appender::with_capacity(1 << self.0)
+        Appender::with_capacity(1 << self.logarithm)
+    }
+
+    pub(crate) fn learn(&mut self, len: usize) {
+        let capacity = (len + 1).next_power_of_two().clamp(SMALLEST, pool::LARGEST);
+        // It shrinks in steps, because a short read is often just the end of a long message.
+        let logarithm = (capacity.ilog2() as u8).max(self.logarithm - 1);
+        *self = Self { logarithm, was_large: len >= SMALLEST };
     }
 
     /// Learns from a finished read, and gives its bytes as a frame that pins little else.
@@ -26,8 +38,7 @@ impl ReadSize {
         if len == 0 {
             return Frame::default();
         }
-        let wanted = if room == 0 { pool::LARGEST } else { (len + 1).next_power_of_two() };
-        self.0 = wanted.clamp(SMALLEST, pool::LARGEST).ilog2() as u8;
+        self.learn(if room == 0 { pool::LARGEST } else { len });
         if len * 4 <= len + room {
             Frame::copy_from_slice(buffer.filled())
         } else {
@@ -53,11 +64,23 @@ mod tests {
     }
 
     #[test]
-    fn the_next_buffer_just_exceeds_the_last_read_unless_that_filled_its_own() {
+    fn the_next_buffer_shrinks_towards_the_last_read_unless_that_filled_its_own() {
         let mut size = ReadSize::default();
-        for (len, next_kib) in [(64 * KIB, 128), (64 * KIB - 1, 64), (1, 16), (16 * KIB, 256)] {
+        for (len, next_kib) in [
+            (64 * KIB, 128),
+            (64 * KIB, 128),
+            (64 * KIB - 1, 64),
+            (1, 32),
+            (1, 16),
+            (1, 16),
+            (16 * KIB, 256),
+        ] {
             read(&mut size, len);
-            assert_eq!(size.buffer().room(), next_kib * KIB, "after {len}");
+            assert_eq!(
+                (size.buffer().room(), size.was_large),
+                (next_kib * KIB, len > 1),
+                "after {len}"
+            );
         }
     }
 

@@ -7,7 +7,7 @@ use bytes::BufMut;
 
 use super::Channel;
 use super::watchdog::Watchdog;
-use crate::buffer::{Frame, ReadSize, Room};
+use crate::buffer::{Frame, LARGEST_READ, ReadSize, Room};
 use crate::error::{Error, Result, contain};
 use crate::event_loop::{LocalLoop, OnShutdown, Resident};
 use crate::pipeline::{Chain, Event, Pipeline, PipelineBuilder};
@@ -211,15 +211,7 @@ impl Connection {
     }
 
     fn read_once(&mut self, delivered: &mut bool) -> Read {
-        let (outcome, input) =
-            match self.pipeline.room().filter(|_| self.state.input() == Input::Open) {
-                Some(room) => (read_into(room, &mut self.state), Frame::default()),
-                None => {
-                    let mut buffer = self.read_size.buffer();
-                    let outcome = read_into((&mut buffer).limit(usize::MAX), &mut self.state);
-                    (outcome, self.read_size.finish(buffer))
-                }
-            };
+        let (outcome, input) = self.read_the_cheapest_way();
         match (&outcome, self.state.input(), &mut self.watchdog) {
             (Read::Full | Read::Short, Input::Open, _) => {
                 self.run(|pipeline, state| pipeline.read(state, input));
@@ -230,6 +222,22 @@ impl Connection {
             _ => {}
         }
         outcome
+    }
+
+    #[inline(always)]
+    fn read_the_cheapest_way(&mut self) -> (Read, Frame) {
+        if self.read_size.was_large && self.state.input() == Input::Open {
+            if let Some((count, rest)) = self.splice() {
+                self.read_size.learn(count);
+                return (if count == LARGEST_READ { Read::Full } else { Read::Short }, rest);
+            }
+            if let Some(room) = self.pipeline.room() {
+                return (read_into(room, &mut self.state), Frame::default());
+            }
+        }
+        let mut buffer = self.read_size.buffer();
+        let outcome = read_into((&mut buffer).limit(usize::MAX), &mut self.state);
+        (outcome, self.read_size.finish(buffer))
     }
 
     fn end_input(&mut self) {

@@ -247,7 +247,7 @@ impl<M> Channel<M> {
 
     /// Does nothing unless the caller is on the channel's loop, the channel is not the one that is
     /// running, and no operation is queued.
-    fn try_directly<T>(&self, action: impl FnOnce(&mut Connection) -> T) {
+    pub(super) fn try_directly<T>(&self, action: impl FnOnce(&mut Connection) -> T) {
         if self.shared.posted.load(Relaxed) == 0 {
             self.shared.event_loop.if_current(|local| {
                 local.visit_as(self.shared.key, |channel: &mut Connection| {

@@ -5,6 +5,7 @@ mod group;
 mod handle;
 mod message;
 mod settle;
+mod splice;
 mod watchdog;
 
 pub(crate) use connection::{Connection, Tap};

@@ -67,6 +67,7 @@ impl Lifecycle {
         self.state.fetch_max(state as u8, Release);
     }
 
+    #[inline]
     pub(super) fn is_launched(&self) -> bool {
         self.launched.load(Relaxed)
     }

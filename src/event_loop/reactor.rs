@@ -20,6 +20,10 @@ const TIMERS_PER_TURN: usize = 1024;
 /// Also the fewest tasks that a turn runs, if that many wait.
 const TASKS_PER_CLOCK_READ: usize = 64;
 
+/// However little I/O there is, quick tasks get this many nanoseconds, in up to so many rounds of
+/// 64. A turn takes as long as dozens of them.
+const QUICK_SLICE: u64 = 10_000;
+const QUICK_ROUNDS: usize = 16;
 const SWEEP_PERIOD: Duration = Duration::from_millis(100);
 
 /// Whether anyone outside the loop holds the poller's descriptor.
@@ -174,7 +178,14 @@ impl Reactor {
         }
         let start = self.now();
         let deadline = start + (start - woke_at) * (100 - self.io_ratio) / self.io_ratio;
-        while (0..TASKS_PER_CLOCK_READ).all(|_| self.run_task()) && self.now() < deadline {}
+        for rounds in 1.. {
+            let slice = if rounds < QUICK_ROUNDS { QUICK_SLICE } else { 0 };
+            if !(0..TASKS_PER_CLOCK_READ).all(|_| self.run_task())
+                || self.now() >= deadline.max(start + slice)
+            {
+                break;
+            }
+        }
         true
     }
 

@@ -194,6 +194,9 @@ impl<R: 'static, M: WritesAs<W> + 'static, W: 'static> Stage for Convert<R, M, W
     type WriteIn = M;
     type WriteOut = W;
 
+    // It matters only between bytes and bytes, where converting changes nothing.
+    const IS_TRANSPARENT: bool = true;
+
     #[inline(always)]
     fn read(&mut self, cx: &mut impl StageContext<Self>, message: R) -> Result<()> {
         cx.fire_read(self, message);

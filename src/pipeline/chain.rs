@@ -35,6 +35,15 @@ impl Chain {
         self.0.read(state, Socket.erased(), input);
     }
 
+    /// Whether bytes would go between the socket and the handler unchanged, and overtake nothing.
+    pub(crate) fn is_transparent(&self) -> bool {
+        self.0.link.is_transparent() && !self.0.has_unread()
+    }
+
+    pub(crate) fn top_type(&self) -> TypeId {
+        self.0.link.top_type()
+    }
+
     /// See [`Stage::room`].
     pub(crate) fn room(&mut self) -> Option<Room<'_>> {
         self.0.room()
@@ -122,12 +131,13 @@ impl Chain {
     ) -> Result<()> {
         // Output that a stage has kept back was written for the pipeline as it is now.
         self.flush(state)?;
-        let (top_type, mut result) = (self.0.link.top_type(), None);
+        state.set_splicing(None);
+        let (top_type, mut result) = (self.top_type(), None);
         self.open(state, Letter::Edit(place, edit, &mut result));
         result.unwrap_or_else(|| {
             Err(Error::invalid("an edit names a stage that is not in the pipeline"))
         })?;
-        if self.0.link.top_type() != top_type {
+        if self.top_type() != top_type {
             state.retype();
         }
         self.open(state, Letter::Register(new_links));

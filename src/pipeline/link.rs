@@ -57,6 +57,11 @@ pub trait Link<R, W>: AnyInbound<R, W> {
 
     fn takes_earlier_input(&self) -> bool;
 
+    /// Whether every stage from here up is.
+    fn is_transparent(&self) -> bool {
+        true
+    }
+
     fn room(&mut self) -> Option<Room<'_>> {
         None
     }

@@ -140,6 +140,10 @@ where
         S::TAKES_EARLIER_INPUT
     }
 
+    fn is_transparent(&self) -> bool {
+        S::IS_TRANSPARENT && self.above.link().is_transparent()
+    }
+
     fn room(&mut self) -> Option<Room<'_>> {
         if S::IS_TRANSPARENT { self.above.room() } else { self.stage.room() }
     }

@@ -15,9 +15,10 @@ mod tests;
 
 use std::alloc::Layout;
 use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
 
-use crate::buffer::{Arena, Block};
+use crate::buffer::{Arena, Block, Spent};
 use crate::sync::atomic::AtomicPtr;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -52,25 +53,23 @@ pub enum Consumer {
 
 struct Link<C> {
     next: *mut Link<C>,
-    /// Frees the node, and runs its task if there is a context.
+    /// Holds the node's own memory.
+    memory: Block,
+    /// Runs the node's task if there is a context, and else drops it.
     finish: unsafe fn(NonNull<Link<C>>, Option<&C>),
 }
 
 #[repr(C)]
 struct Node<C, T, F> {
-    link: Link<C>,
-    /// Holds the node's own memory.
-    memory: Block,
-    payload: T,
-    run: F,
+    link: ManuallyDrop<Link<C>>,
+    task: (T, F),
 }
 
 /// # Safety
-/// `link` must head a `Node<C, T, F>` that the caller owns and never uses again.
+/// `link` must head a `Node<C, T, F>` whose task the caller owns and never uses again.
 unsafe fn finish<C, T, F: FnOnce(T, &C)>(link: NonNull<Link<C>>, context: Option<&C>) {
     // SAFETY: `repr(C)` puts the link at the node's address; the rest is the caller's promise.
-    let Node { memory, payload, run, .. } = unsafe { link.cast::<Node<C, T, F>>().read() };
-    drop(memory);
+    let (payload, run) = unsafe { link.cast::<Node<C, T, F>>().read() }.task;
     if let Some(context) = context {
         run(payload, context);
     }
@@ -115,23 +114,28 @@ impl<C> Queue<C> {
         T: Send + 'static,
         F: FnOnce(T, &C) + Send + 'static,
     {
-        let link = Link { next: ptr::null_mut(), finish: finish::<C, T, F> };
         let (place, memory) = allocate(Layout::new::<Node<C, T, F>>());
+        let link =
+            ManuallyDrop::new(Link { next: ptr::null_mut(), memory, finish: finish::<C, T, F> });
         let node = place.cast::<Node<C, T, F>>().as_ptr();
         // SAFETY: the place has a node's layout, and nothing else uses it.
-        unsafe { node.write(Node { link, memory, payload, run }) };
+        unsafe { node.write(Node { link, task: (payload, run) }) };
         // Release pairs with the Acquire in `take` and `close`, and publishes the node. Every write
         // to `head` is a read-modify-write, so that Acquire also sees all the nodes beneath.
         let pushed = self.head.fetch_update(Release, Relaxed, |head| {
             // SAFETY: until the swap succeeds, no other thread knows of `node`.
-            unsafe { (*node).link.next = nodes(head) };
+            unsafe { (*node.cast::<Link<C>>()).next = nodes(head) };
             (head.addr() != CLOSED).then_some(node.cast())
         });
         match pushed.map(<*mut _>::addr) {
             Ok(ASLEEP) => Ok(Consumer::Asleep),
             Ok(_) => Ok(Consumer::Awake),
-            // SAFETY: the node was never published, so it is still ours.
-            Err(_) => Err(unsafe { node.read() }.payload),
+            Err(_) => {
+                // SAFETY: the node was never published, so it is still ours.
+                let Node { link, task: (payload, _) } = unsafe { node.read() };
+                drop(ManuallyDrop::into_inner(link));
+                Err(payload)
+            }
         }
     }
 
@@ -177,11 +181,12 @@ impl<C> Drop for Queue<C> {
 #[derive(Debug)]
 pub struct Batch<C> {
     first: *mut Link<C>,
+    spent: Spent,
 }
 
 impl<C> Default for Batch<C> {
     fn default() -> Self {
-        Self { first: ptr::null_mut() }
+        Self { first: ptr::null_mut(), spent: Spent::default() }
     }
 }
 
@@ -211,10 +216,11 @@ impl<C> Batch<C> {
     fn finish_next(&mut self, context: Option<&C>) -> bool {
         let Some(link) = NonNull::new(self.first) else { return false };
         // SAFETY: the batch owns its nodes, and `push` paired each with its own `finish`. The node
-        // is unlinked first, so a task that panics is not finished twice.
+        // is unlinked first, so a task that panics is not finished twice, and `spent` keeps it alive.
         unsafe {
-            let Link { next, finish } = link.read();
+            let Link { next, memory, finish } = link.read();
             self.first = next;
+            self.spent.add(memory);
             finish(link, context);
         }
         true

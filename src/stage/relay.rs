@@ -45,6 +45,7 @@ impl Handler for Relay {
 
     fn registered(&mut self, cx: &mut Context<'_, Self>) -> Result<()> {
         let this = cx.channel();
+        cx.allow_splicing();
         match &self.peer {
             Peer::Open(peer) => this.link(peer),
             Peer::ToConnect(upstream) => {

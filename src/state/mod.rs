@@ -13,7 +13,7 @@ mod writing;
 use std::collections::VecDeque;
 use std::fmt;
 use std::net::SocketAddr;
-use std::os::fd::RawFd;
+use std::os::fd::{BorrowedFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -21,7 +21,7 @@ pub use closing::{CloseReason, Closed};
 pub(crate) use closing::{Input, Output, TARGET};
 pub(crate) use deferred::{Deferred, LinkId, Place};
 pub use options::{ChannelOptions, FlushMode, ReadMode};
-pub(crate) use reading::Hold;
+pub(crate) use reading::{Hold, Splicing};
 pub use shared::ChannelId;
 pub(crate) use shared::Shared;
 pub(crate) use writing::Writability;
@@ -76,6 +76,7 @@ struct Rare {
     flushes: VecDeque<(u64, Promise<()>)>,
     room_waiters: Waiters,
     linked: Option<Arc<Shared>>,
+    splicing: Option<Splicing>,
     error: Option<Error>,
     /// The weight of accepted messages that could not be written.
     unwritten: u64,
@@ -162,6 +163,10 @@ impl ChannelState {
 
     pub(crate) fn descriptor(&self) -> Option<RawFd> {
         Some(self.transport.as_ref()?.descriptor())
+    }
+
+    pub(crate) fn socket(&self) -> Option<BorrowedFd<'_>> {
+        self.transport.as_ref()?.socket()
     }
 
     pub(crate) fn key(&self) -> Key {

@@ -1,10 +1,12 @@
 //! When a channel reads, and the reasons for which it does not.
 
 use std::io;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::{ChannelState, Input, Shared, Writability};
 use crate::buffer::Room;
+use crate::sys::splice::Pipe;
 
 /// A reason not to pass on another message. Reading goes on when none is left.
 #[derive(Clone, Copy)]
@@ -30,6 +32,11 @@ impl Holds {
     pub(super) fn only_if(hold: Hold, condition: bool) -> Self {
         Self(u8::from(condition) << hold as u8)
     }
+}
+
+pub(crate) enum Splicing {
+    Allowed,
+    Through(Rc<Pipe>),
 }
 
 impl ChannelState {
@@ -63,6 +70,25 @@ impl ChannelState {
     pub fn set_back_pressure(&mut self, enabled: bool) {
         self.lift_back_pressure();
         self.back_pressure = enabled;
+    }
+
+    /// Promises that the handler writes all that it reads, unchanged, to the channel that this one
+    /// is [linked](crate::Channel::link) to. An edit takes the promise back.
+    ///
+    /// On Linux the kernel may then move the bytes itself, and the handler gets an empty message in
+    /// their place. It does if both channels are on one loop and all their stages are
+    /// [transparent](crate::Stage::IS_TRANSPARENT).
+    pub fn allow_splicing(&mut self) {
+        self.rare().splicing = Some(Splicing::Allowed);
+    }
+
+    #[inline]
+    pub(crate) fn splicing(&self) -> Option<&Splicing> {
+        self.rare.as_ref()?.splicing.as_ref()
+    }
+
+    pub(crate) fn set_splicing(&mut self, splicing: Option<Splicing>) {
+        self.rare().splicing = splicing;
     }
 
     pub(super) fn is_held_by_handler(&self) -> bool {

@@ -4,7 +4,7 @@ use std::io;
 use std::mem;
 
 use super::ledger::over_cap;
-use super::{ChannelState, Hold, Output, Rare, Shared};
+use super::{ChannelState, FlushMode, Hold, Output, Rare, Shared};
 use crate::buffer::{Payload, Sink};
 use crate::error::{Error, ErrorKind, Result};
 use crate::promise::Promise;
@@ -136,6 +136,21 @@ impl ChannelState {
             && !self.blocked
             && self.is_connected()
             && self.output != Output::Aborted
+    }
+
+    /// Whether bytes that go straight to the socket now would overtake nothing.
+    pub(crate) fn could_send_at_once(&self) -> bool {
+        self.is_open()
+            && self.pending_bytes() == 0
+            && self.options.flush_mode == FlushMode::Automatic
+    }
+
+    /// Takes the result of such a write.
+    pub(crate) fn note_sent_directly(&mut self, result: io::Result<usize>) {
+        match result {
+            Ok(count) => self.outbound.bypass(count as u64),
+            Err(error) => self.fail_output(Error::io("write", error)),
+        }
     }
 
     pub(crate) fn is_blocked(&self) -> bool {

@@ -4,7 +4,7 @@ mod tcp;
 
 use std::io;
 use std::net::SocketAddr;
-use std::os::fd::RawFd;
+use std::os::fd::{BorrowedFd, RawFd};
 
 pub(crate) use tcp::{SystemNetwork, Tcp, TcpAcceptor};
 
@@ -47,6 +47,11 @@ pub(crate) trait Acceptor: Send {
 pub(crate) trait Transport: Send {
     /// What the loop's poller knows this stream by.
     fn descriptor(&self) -> RawFd;
+
+    /// The system's own socket, if reading and writing it is all that this does.
+    fn socket(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
 
     /// How a connect has gone. False means that it is still trying.
     fn has_connected(&self) -> io::Result<bool>;

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
-use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 
 use super::{Acceptor, Network, Transport};
 use crate::buffer::{Chunk, Room};
@@ -100,6 +100,10 @@ impl Tcp {
 impl Transport for Tcp {
     fn descriptor(&self) -> RawFd {
         self.stream.as_raw_fd()
+    }
+
+    fn socket(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.stream.as_fd())
     }
 
     fn has_connected(&self) -> io::Result<bool> {

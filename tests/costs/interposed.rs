@@ -12,6 +12,7 @@ pub enum Call {
     Writev,
     Sendmsg,
     Sendfile,
+    Splice,
     Accept,
     EpollCreate,
     EpollCtl,
@@ -81,6 +82,7 @@ interpose! {
     fn writev(fd: c_int, slices: usize, count: c_int) -> isize as Call::Writev;
     fn sendmsg(fd: c_int, message: usize, flags: c_int) -> isize as Call::Sendmsg;
     fn sendfile64(socket: c_int, file: c_int, offset: usize, len: usize) -> isize as Call::Sendfile;
+    fn splice(from: c_int, at: usize, to: c_int, to_at: usize, len: usize, flags: c_int) -> isize as Call::Splice;
     fn accept4(fd: c_int, address: usize, len: usize, flags: c_int) -> c_int as Call::Accept;
     fn epoll_create1(flags: c_int) -> c_int as Call::EpollCreate;
     fn epoll_ctl(queue: c_int, operation: c_int, fd: c_int, event: usize) -> c_int as Call::EpollCtl;

@@ -9,6 +9,7 @@ mod calls;
 mod faults;
 mod heap;
 mod interposed;
+mod splicing;
 #[allow(dead_code, unused_imports, reason = "this binary needs only some of the helpers")]
 #[path = "../suite/support/mod.rs"]
 mod support;

@@ -289,6 +289,13 @@ impl ChannelOutboundBuffer {
         }
     }
 
+    /// Counts bytes that were sent without passing through this buffer, which is empty.
+    pub(crate) fn bypass(&mut self, count: u64) {
+        debug_assert_eq!(self.written(), self.sent);
+        self.sent += count;
+        (self.flushed, self.tail_start) = (self.sent, self.sent);
+    }
+
     fn release(&mut self, last_batch: usize) {
         self.tail = Appender::default();
         self.tail_hint = (last_batch as u32).saturating_sub(mem::take(&mut self.shared));
