@@ -12,7 +12,7 @@ use compare::turns::Work;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, SockaddrIn, sockopt};
 
-use super::{Delivery, Script, Topology};
+use super::{Script, Topology};
 
 const READ_SIZE: usize = 256 << 10;
 /// These get their first reply before more connect, so that the server's backlog never overflows.
@@ -136,11 +136,9 @@ impl<'a> Crowd<'a> {
 
     fn send(&mut self, index: usize) -> Result<()> {
         let sender = &mut self.connections[index];
-        let (Some(stream), [first, ..]) = (&mut sender.stream, sender.unsent) else {
-            return Ok(());
-        };
-        let trickle = self.script.traffic.delivery == Delivery::Trickle;
-        match stream.write(if trickle { std::slice::from_ref(first) } else { sender.unsent }) {
+        let len = sender.unsent.len().min(self.script.traffic.longest_write());
+        let (Some(stream), 1..) = (&mut sender.stream, len) else { return Ok(()) };
+        match stream.write(&sender.unsent[..len]) {
             Err(error) if error.kind() == WouldBlock => {}
             written => sender.unsent = &sender.unsent[written?..],
         }

@@ -95,6 +95,15 @@ impl Traffic {
         }
     }
 
+    pub fn longest_write(&self) -> usize {
+        match (self.delivery, self.topology) {
+            (Delivery::Trickle, _) => 1,
+            // While the generator is in a write, it cannot see the bystander's reply.
+            (_, Topology::Bystander) => 128 << 10,
+            _ => usize::MAX,
+        }
+    }
+
     pub fn is_bystander(&self, connection: usize) -> bool {
         self.topology == Topology::Bystander && connection == 0
     }
