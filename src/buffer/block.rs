@@ -9,13 +9,13 @@ use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use bytes::Bytes;
 
 use super::pool;
 use crate::hint::rarely;
+use crate::sync::atomic::AtomicUsize;
 
 const CREDIT: usize = 1 << 20;
 
@@ -91,7 +91,7 @@ impl Block {
     fn holding(capacity: usize, adopted: Option<Bytes>) -> Self {
         let capacity = pool::round_up(capacity);
         let mut allocation = pool::take(capacity).unwrap_or_else(|| Allocation::new(capacity));
-        *allocation.header().references.get_mut() = 1;
+        allocation.header().references = AtomicUsize::new(1);
         // SAFETY: the allocation reaches at least to the header's end.
         let own = unsafe { allocation.0.add(1) }.cast();
         // Moving a `Bytes` does not move what it points to.
@@ -272,6 +272,50 @@ impl Drop for Credit {
             // SAFETY: the thread-locals owned these references, and have just let go of them.
             unsafe { release(header, balance) };
         }
+    }
+}
+
+#[cfg(all(test, loom))]
+mod models {
+    use loom::cell::UnsafeCell;
+    use loom::sync::Arc;
+    use loom::thread;
+
+    use super::*;
+    use crate::sync::model;
+
+    /// Stands for a block's bytes, which every holder may read and the last one reuses.
+    struct Memory(Arc<UnsafeCell<()>>);
+
+    // SAFETY: loom fails the model if two threads race on the cell.
+    unsafe impl Send for Memory {}
+
+    impl AsRef<[u8]> for Memory {
+        fn as_ref(&self) -> &[u8] {
+            &[]
+        }
+    }
+
+    impl Drop for Memory {
+        fn drop(&mut self) {
+            self.0.with_mut(|_| ());
+        }
+    }
+
+    #[test]
+    fn every_use_of_a_block_comes_before_its_reuse() {
+        model(|| {
+            let cell = Arc::new(UnsafeCell::new(()));
+            let block = Block::adopting(Bytes::from_owner(Memory(Arc::clone(&cell))));
+            let readers = [block.clone(), block].map(|block| {
+                let cell = Arc::clone(&cell);
+                thread::spawn(move || {
+                    cell.with(|_| ());
+                    drop(block);
+                })
+            });
+            readers.into_iter().for_each(|reader| reader.join().unwrap());
+        });
     }
 }
 

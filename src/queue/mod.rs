@@ -21,6 +21,7 @@ use std::ptr::{self, NonNull};
 use crate::buffer::{Arena, Block, Spent};
 use crate::sync::atomic::AtomicPtr;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::per_thread;
 
 // Heads that are not nodes. Nodes are aligned to a pointer, so none has such an address.
 const EMPTY: usize = 0;
@@ -30,7 +31,7 @@ const CLOSED: usize = 2;
 /// Small, because one task that waits keeps all of its arena.
 const ARENA_SIZE: usize = 2048;
 
-thread_local! {
+per_thread! {
     static ARENA: RefCell<Option<Arena>> = const { RefCell::new(None) };
 }
 
