@@ -54,11 +54,15 @@ mod primitives {
 
     /// Checks every interleaving with up to three preemptions. Without a bound, the retries of a
     /// compare-and-swap loop keep a model of three threads from finishing.
-    pub(crate) fn model(scenario: impl Fn() + Copy + Send + Sync + 'static) {
+    pub(crate) fn model(scenario: impl Fn() + Send + Sync + 'static) {
         let mut builder = loom::model::Builder::new();
         (builder.preemption_bound, builder.max_branches) = (Some(3), 10_000);
-        // loom's own stacks are too small for a whole event loop.
+        builder.check(scenario);
+    }
+
+    /// For a scenario with a whole event loop, for which loom's own stacks are too small.
+    pub(crate) fn large_model(scenario: fn()) {
         let roomy = || loom::thread::Builder::new().stack_size(1 << 15);
-        builder.check(move || roomy().spawn(scenario).unwrap().join().unwrap());
+        model(move || roomy().spawn(scenario).unwrap().join().unwrap());
     }
 }

@@ -13,7 +13,7 @@ use super::{EventLoop, Host, LoopBuilder, LoopState, Reactor};
 use crate::blocking::BlockingPool;
 use crate::clock::Clock;
 use crate::error::ErrorKind;
-use crate::sync::{Condvar, Mutex, lock, model, wait_while};
+use crate::sync::{Condvar, Mutex, large_model, lock, wait_while};
 use crate::sys::{Event, Interest, Poller, Wait, Wakeup};
 use crate::transport::SystemNetwork;
 
@@ -68,7 +68,7 @@ fn submit(handle: &EventLoop) -> bool {
 
 #[test]
 fn a_bounded_queue_admits_only_one_of_two_to_its_last_place() {
-    model(|| {
+    large_model(|| {
         let reactor = reactor(LoopBuilder::default().max_queued_tasks(1));
         let [first, second] = [(); 2].map(|()| on_a_thread(&reactor, submit));
         assert_ne!(first.join().unwrap(), second.join().unwrap());
@@ -77,7 +77,7 @@ fn a_bounded_queue_admits_only_one_of_two_to_its_last_place() {
 
 #[test]
 fn a_bounded_queue_gets_every_place_back_and_lets_a_shutdown_pass() {
-    model(|| {
+    large_model(|| {
         let mut reactor = reactor(LoopBuilder::default().max_queued_tasks(1));
         let producer = on_a_thread(&reactor, |handle| {
             handle.submit(|_| ()).unwrap().wait().unwrap();
@@ -91,7 +91,7 @@ fn a_bounded_queue_gets_every_place_back_and_lets_a_shutdown_pass() {
 
 #[test]
 fn a_task_that_races_the_shutdown_is_answered_or_handed_back() {
-    model(|| {
+    large_model(|| {
         let mut reactor = reactor(LoopBuilder::default());
         let producer = on_a_thread(&reactor, |handle| match handle.submit(|_| 7) {
             Ok(answer) => assert_eq!(answer.wait().unwrap(), 7),
@@ -105,7 +105,7 @@ fn a_task_that_races_the_shutdown_is_answered_or_handed_back() {
 
 #[test]
 fn whoever_sees_a_loop_terminated_sees_all_that_it_did() {
-    model(|| {
+    large_model(|| {
         let (reactor, cell) =
             (reactor(LoopBuilder::default()), std::rc::Rc::new(UnsafeCell::new(())));
         let (handle, seen) = (reactor.handle().clone(), cell.clone());

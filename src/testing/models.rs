@@ -3,7 +3,7 @@
 use loom::thread;
 
 use super::TestLoop;
-use crate::sync::model;
+use crate::sync::large_model;
 use crate::{Context, Frame, Handler, Result};
 
 struct Mute;
@@ -19,7 +19,7 @@ impl Handler for Mute {
 
 #[test]
 fn a_write_that_races_a_close_is_sent_or_handed_back() {
-    model(|| {
+    large_model(|| {
         let peer = TestLoop::new().open(|p| p.handler(Mute));
         let channel = peer.channel().clone();
         let writer = thread::spawn(move || channel.write("last words".into()).is_ok());
@@ -32,7 +32,7 @@ fn a_write_that_races_a_close_is_sent_or_handed_back() {
 
 #[test]
 fn a_write_that_races_a_reset_is_sent_reported_or_handed_back() {
-    model(|| {
+    large_model(|| {
         let peer = TestLoop::new().open(|p| p.handler(Mute));
         let channel = peer.channel().clone();
         let writer = thread::spawn(move || {
