@@ -1,4 +1,4 @@
-//! Keeps `writev` and `sendfile`, which take no `MSG_NOSIGNAL`, from raising SIGPIPE, and leaves
+//! Keeps `writev`, `sendfile` and `splice`, which take no `MSG_NOSIGNAL`, from raising SIGPIPE, and leaves
 //! the process's disposition alone.
 
 use std::cell::Cell;
