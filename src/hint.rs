@@ -6,7 +6,8 @@
 pub(crate) fn rarely() {}
 
 /// Takes a rare branch out of a hot loop. What a `move` closure captures is copied inside the
-/// branch, whereas an argument that is passed by its address would have to live in memory all along.
+/// branch, whereas an argument that is passed by its address would have to live in memory all
+/// along.
 #[inline(always)]
 pub(crate) fn out_of_line<T>(action: impl FnOnce() -> T) -> T {
     #[inline(never)]

@@ -1,5 +1,5 @@
-//! Keeps `writev`, `sendfile` and `splice`, which take no `MSG_NOSIGNAL`, from raising SIGPIPE, and leaves
-//! the process's disposition alone.
+//! Keeps `writev`, `sendfile` and `splice`, which take no `MSG_NOSIGNAL`, from raising SIGPIPE, and
+//! leaves the process's disposition alone.
 
 use std::cell::Cell;
 use std::mem::MaybeUninit;

@@ -1,7 +1,7 @@
 //! Lets the kernel move a stream from one linked channel to the other.
 //!
-//! A loop has one pipe, which is empty between any two calls: what the other socket does not take at
-//! once is copied out, and goes the ordinary way. So order, watermarks and closing need no more.
+//! A loop has one pipe, which is empty between any two calls: what the other socket does not take
+//! at once is copied out, and goes the ordinary way. So order, watermarks and closing need no more.
 
 use std::any::TypeId;
 use std::cell::RefCell;

@@ -1,4 +1,5 @@
-//! What the codecs with a length prefix share: above all, what they do about a frame that is too long.
+//! What the codecs with a length prefix share: above all, what they do about a frame that is too
+//! long.
 
 use crate::{Error, ErrorKind, Input, Payload, Result, Sink};
 

@@ -217,7 +217,8 @@ impl<C> Batch<C> {
     fn finish_next(&mut self, context: Option<&C>) -> bool {
         let Some(link) = NonNull::new(self.first) else { return false };
         // SAFETY: the batch owns its nodes, and `push` paired each with its own `finish`. The node
-        // is unlinked first, so a task that panics is not finished twice, and `spent` keeps it alive.
+        // is unlinked first, so a task that panics is not finished twice, and `spent` keeps it
+        // alive.
         unsafe {
             let Link { next, memory, finish } = link.read();
             self.first = next;

@@ -177,7 +177,8 @@ impl ChannelOptions {
     }
 
     /// Above this many pending bytes, back-pressure also stops the decoding of a read in hand.
-    /// Below it, a handler's write is not checked against the cap, so handles can use that much more.
+    /// Below it, a handler's write is not checked against the cap, so handles can use that much
+    /// more.
     pub(crate) fn decode_stop_mark(&self) -> usize {
         DECODE_STOP_MARK.min(self.max_pending / 2).max(self.high_watermark)
     }

@@ -102,7 +102,8 @@ impl ChannelState {
 
     #[cold]
     fn enforce_limits(&mut self) -> Result<()> {
-        // The cap is one budget for the pipeline and the handles, so each has to see the other's use.
+        // The cap is one budget for the pipeline and the handles, so each has to see the other's
+        // use.
         self.publish();
         if self.outbound.memory() as u64 + self.queued_elsewhere() > self.options.max_pending as u64
         {
@@ -220,7 +221,8 @@ impl ChannelState {
         Some(self.writability == Writability::Writable)
     }
 
-    /// Completes `promise` when all output so far has been sent, which a lost message never will be.
+    /// Completes `promise` when all output so far has been sent, which a lost message never will
+    /// be.
     pub(crate) fn await_sent(&mut self, promise: Promise<()>) {
         let position = self.outbound.written();
         match self.rare() {

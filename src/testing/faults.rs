@@ -106,7 +106,8 @@ impl Faults {
         }
     }
 
-    /// Kernels grow a buffer that is in use. Here that keeps a long stream from taking long to play.
+    /// Kernels grow a buffer that is in use. Here that keeps a long stream from taking long to
+    /// play.
     pub(super) fn buffer_growth(&self, bytes_through: usize) -> usize {
         let has_small_buffers = self.nuisance_odds[Nuisance::SmallBuffer as usize] > 0;
         if has_small_buffers { bytes_through.div_ceil(8) } else { 0 }

@@ -136,9 +136,7 @@ impl Simulation {
                 self.world.skip_idle_time(end);
             }
         }
-        panic!(
-            "the loops are still at it after {MOST_STEPS} turns: do two handlers answer each other for ever?"
-        );
+        panic!("no end after {MOST_STEPS} turns: do two handlers answer each other for ever?");
     }
 
     fn play(&self, scenario: impl FnOnce(&Self) -> Result<()>) {

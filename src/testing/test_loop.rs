@@ -19,8 +19,8 @@ use crate::state::ChannelOptions;
 /// An event loop whose time passes only when the test says so. Clones share the loop.
 ///
 /// Each call here and on a [`TestPeer`] runs the loop until it has nothing left to do, and panics
-/// if 100,000 turns are not enough. Offloaded work runs between turns, on the test's thread. As on any
-/// loop, a panic in a handler closes its channel, so [check how it ended](TestPeer::outcome).
+/// if 100,000 turns are not enough. Offloaded work runs between turns, on the test's thread. As on
+/// any loop, a panic in a handler closes its channel, so [check how it ended](TestPeer::outcome).
 #[derive(Clone)]
 pub struct TestLoop(Rc<World>);
 
