@@ -9,12 +9,15 @@ use std::mem;
 
 use bytes::BufMut;
 
+use super::frame::MAX_LEN;
 use super::{Appender, Frame, Room, View, pool};
+use crate::error::{ErrorKind, Result};
 
 const SMALLEST_STEP: usize = 256;
 /// A read that stops at the frame's end is one read more, which a smaller copy is not worth.
 const SMALLEST_READ_IN_PLACE: usize = 32 * 1024;
-/// A header may lie, so room is made for at most this many times what has arrived.
+/// A header may lie, so room is made for at most this many times what has arrived. The block
+/// for that may be twice as large again.
 const TRUST: usize = 8;
 
 #[derive(Default)]
@@ -29,6 +32,15 @@ pub(crate) struct Backlog {
 impl Backlog {
     pub(crate) fn is_empty(&self) -> bool {
         self.joined.filled().is_empty() && self.fresh.is_empty()
+    }
+
+    /// Fails if a decoder without a limit has let more pile up than a frame can hold.
+    #[inline]
+    pub(crate) fn check_room_for(&self, input: &Frame) -> Result<()> {
+        if self.joined.filled().len() + self.fresh.len() + input.len() > MAX_LEN {
+            return Err(ErrorKind::FrameTooLong { size: None, limit: MAX_LEN }.into());
+        }
+        Ok(())
     }
 
     pub(crate) fn push(&mut self, input: Frame) {
@@ -67,6 +79,10 @@ impl Backlog {
         } else {
             self.joined.advance(window_len - kept.len());
         }
+        // A decoder may know only of its next few bytes. Then the steps must still double.
+        if !self.fresh.is_empty() && expected < 2 * self.joined.filled().len() {
+            self.expected = 0;
+        }
         !self.fresh.is_empty()
     }
 
@@ -83,7 +99,7 @@ impl Backlog {
 
     /// The steps are counted back from the frame's end, so that the last move is a small one.
     fn make_room(&mut self, held: usize) {
-        let mut len = self.expected;
+        let mut len = self.expected.min(MAX_LEN);
         while len / TRUST > held {
             len /= TRUST;
         }
@@ -214,6 +230,17 @@ mod tests {
         receive(&mut backlog, 1000, 10);
         backlog.push(vec![1; 2000].into());
         assert_eq!(backlog.window().0.len(), 1000);
+    }
+
+    #[test]
+    fn windows_double_also_for_a_decoder_that_expects_one_byte_at_a_time() {
+        let mut backlog = straddling(1, &vec![1; 200_000].into());
+        let windows = (1..).find(|_| {
+            let (window, borrowed) = backlog.window();
+            let expected = window.len() + 1;
+            !backlog.restore(window, borrowed, expected)
+        });
+        assert_eq!(windows, Some(11));
     }
 
     #[test]

@@ -87,7 +87,7 @@ impl Connection {
         if self.state.output() != Output::Closing {
             return false;
         }
-        if !self.state.has_joined_group() {
+        if !self.state.may_have_tasks_queued() {
             self.state.advance_output(Output::Owing);
             return true;
         }

@@ -1,4 +1,4 @@
-//! Lets the kernel move a stream from one linked channel to the other.
+//! Lets the kernel move a stream from one channel to another.
 //!
 //! A loop has one pipe, which is empty between any two calls: what the other socket does not take
 //! at once is copied out, and goes the ordinary way. So order, watermarks and closing need no more.
@@ -6,12 +6,14 @@
 use std::any::TypeId;
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 
 use super::{Channel, Connection};
 use crate::buffer::{Frame, LARGEST_READ};
 use crate::error::{Error, Result};
 use crate::event_loop::LocalLoop;
-use crate::state::{ChannelState, Splicing};
+use crate::pipeline::{Context, Handler};
+use crate::state::{ChannelState, Shared, Splicing};
 use crate::sys::splice::Pipe;
 
 /// The pipe closes with the last channel that has used it.
@@ -22,14 +24,26 @@ fn pipe_of(local: &LocalLoop) -> Option<Rc<Pipe>> {
     Some(pipe)
 }
 
+impl<H: Handler<In = Frame>> Context<'_, H> {
+    /// Promises that this handler writes all that it reads to `other`, unchanged. An edit takes the
+    /// promise back.
+    ///
+    /// On Linux the kernel may then move the bytes itself, and the handler gets an empty message in
+    /// their place. It does if both channels are on one loop and all their stages are
+    /// [transparent](crate::Stage::IS_TRANSPARENT).
+    pub fn splice_to(&mut self, other: &Channel<Frame>) {
+        self.set_splicing(Some(Splicing { target: Arc::clone(&other.shared), pipe: None }));
+    }
+}
+
 impl Connection {
     /// Returns how many bytes it has read, and those of them that are not yet sent. `None` leaves
     /// this read to the ordinary way.
     pub(super) fn splice(&mut self) -> Option<(usize, Frame)> {
-        let pipe = self.pipe()?;
-        let other = Channel::<()>::of(self.state.linked()?.clone());
+        let Splicing { target, pipe } = self.state.splicing()?.clone();
+        let pipe = pipe.or_else(|| self.start_splicing(&target))?;
         let mut outcome = Ok(None);
-        other.try_directly(|other| {
+        Channel::<()>::of(target).try_directly(|other| {
             if other.takes_spliced_bytes() {
                 outcome = pump(&pipe, &self.state, &mut other.state);
             }
@@ -37,15 +51,13 @@ impl Connection {
         outcome.map_err(|error| self.state.abort_with(error)).ok()?
     }
 
-    fn pipe(&mut self) -> Option<Rc<Pipe>> {
-        if matches!(self.state.splicing()?, Splicing::Allowed) {
-            let pipe = self.pipeline.is_transparent().then(|| pipe_of(self.state.local_loop()));
-            self.state.set_splicing(pipe.flatten().map(Splicing::Through));
-        }
-        match self.state.splicing()? {
-            Splicing::Through(pipe) => Some(Rc::clone(pipe)),
-            Splicing::Allowed => None,
-        }
+    /// If it cannot, it does not try again.
+    fn start_splicing(&mut self, target: &Arc<Shared>) -> Option<Rc<Pipe>> {
+        let is_possible = self.pipeline.is_transparent() && target.event_loop.in_event_loop();
+        let pipe = is_possible.then(|| pipe_of(self.state.local_loop())).flatten();
+        let splicing = Splicing { target: Arc::clone(target), pipe: pipe.clone() };
+        self.state.set_splicing(pipe.is_some().then_some(splicing));
+        pipe
     }
 
     fn takes_spliced_bytes(&self) -> bool {

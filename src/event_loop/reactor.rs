@@ -108,6 +108,7 @@ impl Reactor {
         let had_timers = self.fire_timers();
         let had_tasks = self.run_tasks(woke_at) | self.run_all(&self.local.0.end_of_turn);
         let had_output = self.settle();
+        self.local.dated_timers();
 
         let worked = had_io || had_timers || had_tasks || had_output;
         self.idle = (!worked).then(|| (self.idle.map_or(woke_at, |(since, _)| since), woke_at));
@@ -146,6 +147,7 @@ impl Reactor {
             // Takes the last wake-ups, which would keep the descriptor readable.
             return self.wait(Wait::No).map(drop);
         }
+        self.plan_sweep();
         let wait = self.prepare_to_sleep(None);
         if wait == Wait::No {
             self.handle().0.waker.wake_by_ref();
@@ -223,6 +225,10 @@ impl Reactor {
         if self.next_sweep.take_if(|time| *time <= now).is_some() {
             self.sweeper.sweep();
         }
+        self.plan_sweep();
+    }
+
+    fn plan_sweep(&mut self) {
         if self.next_sweep.is_none() && self.sweeper.has_work() {
             self.next_sweep = Some(self.handle().0.clock.after(SWEEP_PERIOD));
         }

@@ -92,7 +92,8 @@ impl LocalLoop {
         action.is_some()
     }
 
-    /// Moves a timer's next run to `delay` from now. Returns false if it was over already.
+    /// Moves a timer's next run to `delay` from now, counted as for [`schedule`](Self::schedule).
+    /// Returns false if it was over already.
     #[inline]
     pub fn reset_timer(&self, id: TimerId, delay: Duration) -> bool {
         let is_set = self.0.timers.borrow_mut().get_mut(id.0).is_some();

@@ -189,6 +189,7 @@ impl<C: Decoder + Encoder> Stage for Framed<C> {
 
     #[inline(always)]
     fn read(&mut self, cx: &mut impl StageContext<Self>, input: Frame) -> Result<()> {
+        self.backlog.check_room_for(&input).inspect_err(|error| cx.close_with(error.clone()))?;
         self.backlog.push(input);
         self.decode_backlog(cx);
         Ok(())

@@ -45,7 +45,6 @@ impl Handler for Relay {
 
     fn registered(&mut self, cx: &mut Context<'_, Self>) -> Result<()> {
         let this = cx.channel();
-        cx.allow_splicing();
         match &self.peer {
             Peer::Open(peer) => this.link(peer),
             Peer::ToConnect(upstream) => {
@@ -53,6 +52,7 @@ impl Handler for Relay {
                 self.peer = Peer::Open(peer);
             }
         }
+        self.peer().into_iter().for_each(|peer| cx.splice_to(peer));
         Ok(())
     }
 

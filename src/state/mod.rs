@@ -191,8 +191,11 @@ impl ChannelState {
         self.shared.insert(shared)
     }
 
-    pub(crate) fn has_joined_group(&self) -> bool {
-        self.shared.as_ref().is_some_and(|shared| shared.joined_group.load(Relaxed))
+    /// Writes through handles aside, which the ledger counts.
+    pub(crate) fn may_have_tasks_queued(&self) -> bool {
+        self.shared.as_ref().is_some_and(|shared| {
+            shared.joined_group.load(Relaxed) || shared.posted.load(Relaxed) > 0
+        })
     }
 
     /// Makes the handles given out so far refuse writes.

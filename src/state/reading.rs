@@ -34,9 +34,12 @@ impl Holds {
     }
 }
 
-pub(crate) enum Splicing {
-    Allowed,
-    Through(Rc<Pipe>),
+/// Where the handler sends all its input.
+#[derive(Clone)]
+pub(crate) struct Splicing {
+    pub target: Arc<Shared>,
+    /// From the first splice on.
+    pub pipe: Option<Rc<Pipe>>,
 }
 
 impl ChannelState {
@@ -70,16 +73,6 @@ impl ChannelState {
     pub fn set_back_pressure(&mut self, enabled: bool) {
         self.lift_back_pressure();
         self.back_pressure = enabled;
-    }
-
-    /// Promises that the handler writes all that it reads, unchanged, to the channel that this one
-    /// is [linked](crate::Channel::link) to. An edit takes the promise back.
-    ///
-    /// On Linux the kernel may then move the bytes itself, and the handler gets an empty message in
-    /// their place. It does if both channels are on one loop and all their stages are
-    /// [transparent](crate::Stage::IS_TRANSPARENT).
-    pub fn allow_splicing(&mut self) {
-        self.rare().splicing = Some(Splicing::Allowed);
     }
 
     #[inline]

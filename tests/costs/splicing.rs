@@ -98,3 +98,28 @@ fn the_pipe_closes_with_its_last_channel_and_a_dead_peer_raises_no_signal() {
         });
     });
 }
+
+#[test]
+fn bytes_go_to_the_relays_own_peer_whoever_else_links_to_it() {
+    let (log, sent) = (Log::default(), pattern(4 * MIB));
+    let entries = log.clone();
+    // Each connection but the first relays to the one before it.
+    let mut bench = Bench::new(move |p| {
+        let before = entries.count("registered").checked_sub(1).map(|nth| entries.channel(nth));
+        p.handler::<Probe>(entries.probe().on("registered", move |cx| {
+            before
+                .iter()
+                .for_each(|peer| cx.replace_handler(|p| p.handler(Relay::with(peer.clone()))));
+            Ok(())
+        }))
+    });
+    let [first, mut second, _third] = [(); 3].map(|()| bench.connect());
+    follow(|_, _| None);
+    let received = bench.serve_during(|| {
+        thread::scope(|scope| {
+            scope.spawn(|| second.write_all(&sent).unwrap());
+            read_exactly(&first, sent.len())
+        })
+    });
+    assert!(received == sent && count(Splice) > 0);
+}

@@ -302,3 +302,14 @@ fn a_line_that_trickles_in_is_scanned_once_and_rarely_moved() {
     assert_eq!(lines.decode(&mut Frame::from("abc").into()).unwrap(), None);
     assert_eq!(lines.decode(&mut Frame::from("a\ncd\n").into()).unwrap().unwrap(), "a\ncd");
 }
+
+#[test]
+fn a_frame_of_two_gibibytes_is_too_long_whatever_the_limit() {
+    let (log, chunk) = (Log::default(), vec![0; 16 * MIB]);
+    let codec = LengthField::u32_be().max_len(usize::MAX);
+    let peer = TestLoop::new().open(|p| p.codec(codec).handler::<Probe>(log.probe()));
+    peer.send((1_u32 << 31).to_be_bytes());
+    (0..128).for_each(|_| peer.send(&chunk));
+    peer.end_input();
+    assert_fails(peer.outcome().unwrap(), "over the limit of 2147483647 bytes");
+}

@@ -151,3 +151,20 @@ fn a_handler_and_its_handles_share_one_cap() {
     });
     assert_fails(handle_first.outcome().unwrap(), "limit of 40000");
 }
+
+#[test]
+fn a_close_does_not_overtake_a_flush_that_a_handle_has_queued() {
+    let (test, (sender, flushes)) = (TestLoop::new(), std::sync::mpsc::channel());
+    let probe: Probe = Log::default().probe().on("input closed", move |cx| {
+        let sender = sender.clone();
+        cx.offload(
+            || (),
+            move |_, cx, ()| {
+                sender.send(cx.channel().flush()).unwrap();
+                Ok(cx.close())
+            },
+        )
+    });
+    test.open(|p| p.handler(probe)).end_input();
+    test.result(flushes.recv().unwrap()).unwrap();
+}
