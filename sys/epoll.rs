@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
+use libc::{SYS_epoll_pwait, c_long, syscall};
 use nix::errno::Errno;
-use nix::sys::epoll::{self, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
+use nix::sys::epoll::{self, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 
@@ -55,6 +56,17 @@ impl Epoll {
             ready: vec![EpollEvent::empty(); EVENTS_PER_WAIT].into(),
         })
     }
+
+    /// Goes round the C library's wrapper, a cancellation point, as `stream` does.
+    fn collect(&mut self, timeout: c_long) -> nix::Result<usize> {
+        const NO_MASK: c_long = 0;
+        let queue = c_long::from(self.as_fd().as_raw_fd());
+        let (events, len) = (self.ready.as_mut_ptr(), self.ready.len());
+        // SAFETY: the kernel writes at most `len` events, and nix's type is a transparent wrapper.
+        let count =
+            unsafe { syscall(SYS_epoll_pwait, queue, events, len, timeout, NO_MASK, 0_usize) };
+        Errno::result(count).map(|count| count as usize)
+    }
 }
 
 fn new_queue(doorbell: &EventFd, timer: &TimerFd) -> io::Result<epoll::Epoll> {
@@ -98,10 +110,10 @@ impl Poller for Epoll {
             self.hand_over(Some(deadline))?;
         }
         let (timeout, mut wakeup) = match wait {
-            Wait::No => (EpollTimeout::ZERO, Wakeup::Explained),
-            Wait::Until(_) | Wait::Forever => (EpollTimeout::NONE, Wakeup::Unexplained),
+            Wait::No => (0, Wakeup::Explained),
+            Wait::Until(_) | Wait::Forever => (-1, Wakeup::Unexplained),
         };
-        let count = match self.queue.wait(&mut self.ready, timeout) {
+        let count = match self.collect(timeout) {
             Err(Errno::EINTR) => return Ok(Wakeup::Explained),
             result => result?,
         };

@@ -43,6 +43,7 @@ impl Backlog {
         Ok(())
     }
 
+    #[inline]
     pub(crate) fn push(&mut self, input: Frame) {
         self.compact();
         self.fresh = input.into();
@@ -50,11 +51,17 @@ impl Backlog {
 
     /// The bytes at the front as one slice, and how many at its end are borrowed. No frame should
     /// start among those, or it would pin the copy. [`restore`](Self::restore) must follow.
+    #[inline]
     pub(crate) fn window(&mut self) -> (View, usize) {
-        let held = self.joined.filled().len();
-        if held == 0 {
-            return (mem::take(&mut self.fresh), 0);
+        if self.joined.filled().is_empty() {
+            (mem::take(&mut self.fresh), 0)
+        } else {
+            self.borrow()
         }
+    }
+
+    fn borrow(&mut self) -> (View, usize) {
+        let held = self.joined.filled().len();
         let step =
             if self.expected > held { self.expected - held } else { held.max(SMALLEST_STEP) };
         let step = step.min(self.fresh.len());
@@ -63,13 +70,18 @@ impl Backlog {
     }
 
     /// Takes back the unconsumed end of a window. Returns whether another window is worth a try.
+    #[inline]
     pub(crate) fn restore(&mut self, rest: View, borrowed: usize, expected: usize) -> bool {
         self.expected = expected;
-        let window_len = self.joined.filled().len();
-        if window_len == 0 {
+        if self.joined.filled().is_empty() {
             self.fresh = rest;
             return false;
         }
+        self.give_back(&rest, borrowed)
+    }
+
+    fn give_back(&mut self, rest: &[u8], borrowed: usize) -> bool {
+        let window_len = self.joined.filled().len();
         let returned = if rest.len() <= borrowed { rest.len() } else { 0 };
         self.fresh.advance(borrowed - returned);
         let kept = &rest[..rest.len() - returned];
@@ -80,7 +92,7 @@ impl Backlog {
             self.joined.advance(window_len - kept.len());
         }
         // A decoder may know only of its next few bytes. Then the steps must still double.
-        if !self.fresh.is_empty() && expected < 2 * self.joined.filled().len() {
+        if !self.fresh.is_empty() && self.expected < 2 * self.joined.filled().len() {
             self.expected = 0;
         }
         !self.fresh.is_empty()
@@ -90,15 +102,15 @@ impl Backlog {
     #[inline]
     pub(crate) fn compact(&mut self) {
         let fresh = mem::take(&mut self.fresh);
-        let held = self.joined.filled().len() + fresh.len();
-        if held > 0 {
-            self.make_room(held);
-            self.joined.extend(&fresh);
+        if !fresh.is_empty() || !self.joined.filled().is_empty() {
+            self.join(&fresh);
         }
     }
 
-    /// The steps are counted back from the frame's end, so that the last move is a small one.
-    fn make_room(&mut self, held: usize) {
+    /// Room grows in steps that are counted back from the frame's end, so that the last move is
+    /// a small one.
+    fn join(&mut self, fresh: &[u8]) {
+        let held = self.joined.filled().len() + fresh.len();
         let mut len = self.expected.min(MAX_LEN);
         while len / TRUST > held {
             len /= TRUST;
@@ -106,6 +118,7 @@ impl Backlog {
         if held >= SMALLEST_READ_IN_PLACE {
             self.joined.grow_to(len);
         }
+        self.joined.extend(fresh);
     }
 
     /// Where the next read can go, if it can only be more of the frame at the front.

@@ -39,6 +39,13 @@ fn layout(capacity: usize) -> Layout {
 }
 
 impl Allocation {
+    #[inline(always)]
+    fn pooled(capacity: usize) -> Self {
+        let capacity = pool::round_up(capacity);
+        pool::take(capacity).unwrap_or_else(|| Self::new(capacity))
+    }
+
+    #[inline(never)]
     fn new(capacity: usize) -> Self {
         // SAFETY: the layout is not empty, since it holds a header.
         let memory = NonNull::new(unsafe { alloc(layout(capacity)) });
@@ -49,6 +56,11 @@ impl Allocation {
             header.write(Header { references, capacity, base, adopted: None })
         };
         Self(header)
+    }
+
+    fn into_block(mut self) -> Block {
+        self.header().references = AtomicUsize::new(1);
+        Block(ManuallyDrop::new(self).0)
     }
 
     pub(super) fn capacity(&self) -> usize {
@@ -81,24 +93,18 @@ unsafe impl Sync for Block {}
 impl Block {
     /// Uninitialised memory of at least `capacity` bytes.
     pub(super) fn new(capacity: usize) -> Self {
-        Self::holding(capacity, None)
+        let mut allocation = Allocation::pooled(capacity);
+        // SAFETY: the allocation reaches at least to the header's end.
+        allocation.header().base = unsafe { allocation.0.add(1) }.cast();
+        allocation.into_block()
     }
 
     pub(super) fn adopting(bytes: Bytes) -> Self {
-        Self::holding(0, Some(bytes))
-    }
-
-    fn holding(capacity: usize, adopted: Option<Bytes>) -> Self {
-        let capacity = pool::round_up(capacity);
-        let mut allocation = pool::take(capacity).unwrap_or_else(|| Allocation::new(capacity));
-        allocation.header().references = AtomicUsize::new(1);
-        // SAFETY: the allocation reaches at least to the header's end.
-        let own = unsafe { allocation.0.add(1) }.cast();
+        let mut allocation = Allocation::pooled(0);
         // Moving a `Bytes` does not move what it points to.
-        allocation.header().base =
-            adopted.as_deref().map_or(own, |bytes| NonNull::from(bytes).cast());
-        allocation.header().adopted = adopted;
-        Self(ManuallyDrop::new(allocation).0)
+        allocation.header().base = NonNull::from(&*bytes).cast();
+        allocation.header().adopted = Some(bytes);
+        allocation.into_block()
     }
 
     #[inline(always)]
@@ -135,6 +141,7 @@ impl Block {
     }
 
     /// Makes clones and drops of this block cheap on this thread, until the credit is dropped.
+    #[inline]
     pub(super) fn credit(&self) -> Credit {
         self.retain(CREDIT);
         Credit { outer: (CREDITED.replace(self.0.as_ptr()), BALANCE.replace(CREDIT)) }

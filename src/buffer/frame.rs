@@ -36,6 +36,7 @@ pub struct Frame {
 const COUNTED: u64 = 1 << 31;
 pub(super) const MAX_LEN: usize = COUNTED as usize - 1;
 
+#[inline]
 pub(super) const fn checked_len(len: usize) -> u64 {
     assert!(len <= MAX_LEN, "a frame holds less than 2 GiB");
     len as u64

@@ -29,6 +29,7 @@ pub(super) fn round_up(len: usize) -> usize {
     len.max(SMALLEST).checked_next_power_of_two().unwrap_or(len)
 }
 
+#[inline(always)]
 pub(super) fn take(capacity: usize) -> Option<Allocation> {
     if capacity > LARGEST {
         return large::take(capacity);
@@ -42,6 +43,7 @@ pub(super) fn take(capacity: usize) -> Option<Allocation> {
     })?
 }
 
+#[inline(always)]
 pub(super) fn give(allocation: Allocation) {
     if allocation.capacity() > LARGEST {
         return large::give(allocation);
@@ -54,8 +56,9 @@ pub(super) fn give(allocation: Allocation) {
 }
 
 /// Does nothing on a thread that is exiting.
+#[inline(always)]
 fn with_class<T>(capacity: usize, action: impl FnOnce(&mut Class) -> T) -> Option<T> {
-    let index = (capacity / SMALLEST).ilog2() as usize;
+    let index = (capacity / SMALLEST).trailing_zeros() as usize;
     POOL.try_with(|pool| action(&mut pool.borrow_mut()[index])).ok()
 }
 

@@ -42,6 +42,7 @@ impl View {
     }
 
     /// Spares this thread the atomics on this memory, until the result is dropped.
+    #[inline]
     pub(crate) fn credit(&self) -> Option<Credit> {
         self.block.as_ref().map(Block::credit)
     }
@@ -98,6 +99,7 @@ pub struct Appender {
 pub(crate) type Room<'a> = Limit<&'a mut Appender>;
 
 impl Appender {
+    #[inline]
     pub(crate) fn with_capacity(capacity: usize) -> Self {
         let block = Block::new(checked_len(capacity) as usize);
         let memory = block.memory();
@@ -148,9 +150,12 @@ impl Appender {
     }
 
     /// Appends `bytes`, moving to a larger block if need be. Blocks double, so this is linear.
+    #[inline]
     pub(crate) fn extend(&mut self, bytes: &[u8]) {
-        self.grow_to(self.filled.len + bytes.len());
-        assert!(self.try_extend(bytes));
+        if !self.try_extend(bytes) {
+            self.grow_to(self.filled.len + bytes.len());
+            assert!(self.try_extend(bytes));
+        }
     }
 
     /// Makes room for `len` bytes in all.

@@ -87,7 +87,7 @@ impl<M: Message> Channel<M> {
                 channel.state.note_fullness();
                 channel.write_accepted(weight, |pipeline, state| pipeline.write(state, message));
                 channel.touch();
-                channel.state.shared().ledger.release(weight);
+                channel.state.release_weight(weight);
             });
         });
         posted.map_err(|Rejected { task: message, error }| {

@@ -4,6 +4,7 @@
 use super::{Channel, Connection};
 use crate::error::Error;
 use crate::event_loop::LocalLoop;
+use crate::hint::out_of_line;
 use crate::pipeline::Event;
 use crate::state::{Deferred, FlushMode, Output};
 use crate::sys::Interest;
@@ -21,7 +22,9 @@ impl Connection {
         if !settled {
             local.settle_later(self.state.key());
         }
-        self.watch_progress(local);
+        if self.state.is_blocked() || !self.state.is_open() {
+            self.watch_progress(local);
+        }
         let interest = Interest::new(self.state.wants_input(), self.state.is_blocked());
         _ = local.watch_or_remove(self.state.key(), interest);
     }
@@ -34,11 +37,16 @@ impl Connection {
                 || self.deliver_reply()
                 || self.announce_writability()
                 || self.resume()
-                || self.fence()
-                || self.seal()
-                || self.flush()
-                || self.state.shut_output_if_drained()
-                || self.state.confirm_delivery())
+                || if self.state.is_open() { self.flush() } else { self.go_on_closing() })
+    }
+
+    #[inline(never)]
+    fn go_on_closing(&mut self) -> bool {
+        self.fence()
+            || self.seal()
+            || self.flush()
+            || self.state.shut_output_if_drained()
+            || self.state.confirm_delivery()
     }
 
     fn announce_shutdown(&mut self) -> bool {
@@ -128,10 +136,13 @@ impl Connection {
 
     /// Output past the high watermark gains nothing from waiting for the end of the turn, and now
     /// it is still in the cache.
+    #[inline]
     pub(super) fn send_if_full(&mut self) {
         if self.state.is_buffer_full() {
-            self.state.note_fullness();
-            self.flush();
+            out_of_line(|| {
+                self.state.note_fullness();
+                self.flush();
+            });
         }
     }
 }

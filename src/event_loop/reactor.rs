@@ -88,8 +88,9 @@ impl Reactor {
     }
 
     pub(super) fn run(&mut self) -> Result<()> {
+        let _current = self.local.enter();
         while !self.is_terminated() {
-            self.turn(None)?;
+            self.run_phases(None)?;
         }
         Ok(())
     }
@@ -101,6 +102,10 @@ impl Reactor {
             return Ok(false);
         }
         let _current = self.local.enter();
+        self.run_phases(limit)
+    }
+
+    fn run_phases(&mut self, limit: Option<u64>) -> Result<bool> {
         let wait = self.plan_wait(limit);
         let wakeup = self.wait(wait).inspect_err(|error| self.terminate(Err(error.clone())))?;
         let woke_at = self.now();
@@ -163,7 +168,9 @@ impl Reactor {
     }
 
     fn dispatch_io(&mut self) -> bool {
-        self.events.drain(..).fold(false, |any, event| self.local.dispatch(event) | any)
+        let any = self.events.iter().fold(false, |any, &event| self.local.dispatch(event) | any);
+        self.events.clear();
+        any
     }
 
     fn fire_timers(&self) -> bool {
@@ -199,6 +206,7 @@ impl Reactor {
     }
 
     /// Runs the tasks that are there now, and leaves those that they add.
+    #[inline(always)]
     fn run_all(&self, tasks: &RefCell<VecDeque<LocalTask>>) -> bool {
         let count = tasks.borrow().len();
         for task in std::iter::from_fn(|| tasks.borrow_mut().pop_front()).take(count) {
@@ -210,7 +218,10 @@ impl Reactor {
     /// This is where channels flush.
     fn settle(&mut self) -> bool {
         mem::swap(&mut self.settling, &mut self.local.0.unsettled.borrow_mut());
-        self.settling.drain(..).map(|key| self.local.settle(key)).count() > 0
+        self.settling.iter().for_each(|&key| self.local.settle(key));
+        let any = !self.settling.is_empty();
+        self.settling.clear();
+        any
     }
 
     fn guard_against_spin(&mut self, woke_for_nothing: bool) {

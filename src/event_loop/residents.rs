@@ -209,6 +209,7 @@ impl LocalLoop {
     }
 
     /// Has [`Resident::settle`] called once, before the loop sleeps again.
+    #[inline]
     pub(crate) fn settle_later(&self, key: Key) {
         let mut residents = self.0.residents.borrow_mut();
         if residents.get_mut(key).is_some_and(|slot| !mem::replace(&mut slot.unsettled, true)) {

@@ -126,20 +126,25 @@ impl LocalLoop {
         undated.push((key, nanos(delay)));
         if delay < LONG_DELAY || undated.len() == DELAYS_PER_CLOCK_READ {
             drop(undated);
-            self.dated_timers();
+            self.date_timers();
         }
     }
 
     /// The timers, with every delay turned into a deadline.
+    #[inline]
     pub(super) fn dated_timers(&self) -> RefMut<'_, Timers<Action>> {
-        let (mut timers, mut undated) = (self.0.timers.borrow_mut(), self.0.undated.borrow_mut());
-        if !undated.is_empty() {
-            let now = self.handle().0.clock.now();
-            undated
-                .drain(..)
-                .for_each(|(key, delay)| _ = timers.reset(key, now.saturating_add(delay)));
+        if !self.0.undated.borrow().is_empty() {
+            self.date_timers();
         }
-        timers
+        self.0.timers.borrow_mut()
+    }
+
+    #[inline(never)]
+    fn date_timers(&self) {
+        let (now, mut timers) = (self.handle().0.clock.now(), self.0.timers.borrow_mut());
+        for (key, delay) in self.0.undated.borrow_mut().drain(..) {
+            timers.reset(key, now.saturating_add(delay));
+        }
     }
 
     /// Runs one timer that is due at `now`. Returns false if there is none.

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use super::down::{Operation, Outbound, Socket};
 use super::edit::beneath;
 use super::joint::Spliced;
-use super::link::Letter;
+use super::link::{Letter, Order};
 use super::{Event, Framed, Pipeline, PipelineBuilder, Stage};
 use crate::buffer::{Frame, Payload, Room};
 use crate::error::{Error, Result};
@@ -66,9 +66,7 @@ impl Chain {
         state: &mut ChannelState,
         message: M,
     ) -> Option<Result<()>> {
-        let mut result = None;
-        self.open(state, Letter::Write(&mut Some(message), &mut result));
-        result
+        self.0.link.send_down_any(state, Socket.erased(), Order::Write(&mut Some(message)))
     }
 
     /// Writes `payload` as if the codec `C` had encoded it. `None` means that there is no such
@@ -145,9 +143,7 @@ impl Chain {
     }
 
     fn pass(&mut self, state: &mut ChannelState, operation: Operation) -> Result<()> {
-        let mut result = Ok(());
-        self.open(state, Letter::Pass(operation, &mut result));
-        result
+        self.0.link.send_down_any(state, Socket.erased(), Order::Pass(operation)).unwrap_or(Ok(()))
     }
 
     fn open(&mut self, state: &mut ChannelState, mut letter: Letter<'_>) {

@@ -133,6 +133,7 @@ impl<S: Stage, B: Outbound<S::WriteOut>> Outbound<S::WriteIn> for Lent<'_, S, B>
         self.stage.write(&mut Descent { state, id: self.id, below: &mut self.below }, message)
     }
 
+    #[inline]
     fn pass(&mut self, state: &mut ChannelState, operation: Operation) -> Result<()> {
         let mut cx = Descent { state, id: self.id, below: &mut self.below.erased() };
         let mut result = self.stage.flush(&mut cx);

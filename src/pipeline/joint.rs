@@ -9,7 +9,7 @@ use std::marker::PhantomData;
 use std::mem;
 
 use super::down::{Below, Outbound};
-use super::link::{Inbound, Letter, Link, take};
+use super::link::{Inbound, Letter, Link, Order, take};
 use super::top::Top;
 use super::{Context, Event, Handler};
 use crate::buffer::Room;
@@ -112,6 +112,19 @@ impl<A: Inbound<R, W>, R: 'static, W: 'static> Inbound<R, W> for Joint<A, R, W> 
         match self {
             Self::Built(link) => link.event(state, below, event),
             Self::Spliced(spliced) => spliced.link.event_any(state, below, event),
+        }
+    }
+
+    #[inline]
+    fn send_down(
+        &mut self,
+        state: &mut ChannelState,
+        below: &mut impl Outbound<W>,
+        order: Order<'_>,
+    ) -> Option<Result<()>> {
+        match self {
+            Self::Built(link) => link.send_down(state, below, order),
+            Self::Spliced(spliced) => spliced.link.send_down_any(state, below.erased(), order),
         }
     }
 }

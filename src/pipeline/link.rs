@@ -13,12 +13,27 @@ use crate::state::{ChannelState, Closed, LinkId, Place};
 pub trait Inbound<R, W> {
     fn read(&mut self, state: &mut ChannelState, below: &mut impl Outbound<W>, message: R);
     fn event(&mut self, state: &mut ChannelState, below: Below<'_, W>, event: Event);
+
+    /// Climbs to the top, and carries `order` out from there. `None` means that the pipeline takes
+    /// another type of message.
+    fn send_down(
+        &mut self,
+        state: &mut ChannelState,
+        below: &mut impl Outbound<W>,
+        order: Order<'_>,
+    ) -> Option<Result<()>>;
 }
 
 /// [`Inbound`] in a form that can be a trait object.
 pub trait AnyInbound<R, W>: 'static {
     fn read_any(&mut self, state: &mut ChannelState, below: Below<'_, W>, message: R);
     fn event_any(&mut self, state: &mut ChannelState, below: Below<'_, W>, event: Event);
+    fn send_down_any(
+        &mut self,
+        _: &mut ChannelState,
+        _: Below<'_, W>,
+        _: Order<'_>,
+    ) -> Option<Result<()>>;
 }
 
 impl<T: Inbound<R, W> + 'static, R, W> AnyInbound<R, W> for T {
@@ -29,6 +44,15 @@ impl<T: Inbound<R, W> + 'static, R, W> AnyInbound<R, W> for T {
     fn event_any(&mut self, state: &mut ChannelState, below: Below<'_, W>, event: Event) {
         self.event(state, below, event);
     }
+
+    fn send_down_any(
+        &mut self,
+        state: &mut ChannelState,
+        mut below: Below<'_, W>,
+        order: Order<'_>,
+    ) -> Option<Result<()>> {
+        self.send_down(state, &mut below, order)
+    }
 }
 
 impl<R: 'static, W: 'static> Inbound<R, W> for dyn AnyInbound<R, W> {
@@ -38,6 +62,15 @@ impl<R: 'static, W: 'static> Inbound<R, W> for dyn AnyInbound<R, W> {
 
     fn event(&mut self, state: &mut ChannelState, below: Below<'_, W>, event: Event) {
         self.event_any(state, below, event);
+    }
+
+    fn send_down(
+        &mut self,
+        state: &mut ChannelState,
+        below: &mut impl Outbound<W>,
+        order: Order<'_>,
+    ) -> Option<Result<()>> {
+        self.send_down_any(state, below.erased(), order)
     }
 }
 
@@ -77,17 +110,21 @@ pub struct Unread {
     pub above: bool,
 }
 
-/// Whatever enters a pipeline from outside a callback.
+/// What the channel and its handles send down the whole pipeline.
+pub enum Order<'a> {
+    /// An `Option<Handler::Out>`, which the top takes.
+    Write(&'a mut dyn Any),
+    Pass(Operation),
+}
+
+/// The rarer things that enter a pipeline from outside a callback.
 ///
 /// Each `dyn Any` is an `Option` that its addressee takes, so that nothing has to be boxed. The
 /// last field is for the answer, and stays as it is if there was no addressee.
 pub enum Letter<'a> {
-    /// An `Option<Handler::Out>` to write from the top.
-    Write(&'a mut dyn Any, &'a mut Option<Result<()>>),
     /// An `Option<Payload>` to write from the stage of the given type, which has encoded it
     /// already.
     WriteEncoded(TypeId, &'a mut dyn Any, &'a mut Option<Result<()>>),
-    Pass(Operation, &'a mut Result<()>),
     /// A closure for the given link, or for the handler, whichever that is.
     Call(Option<LinkId>, &'a mut dyn Any, &'a mut bool),
     Edit(Place, &'a mut dyn Any, &'a mut Option<Result<()>>),

@@ -4,7 +4,7 @@ use std::any::{Any, TypeId};
 
 use super::down::{Below, Lent, Outbound};
 use super::joint::Joint;
-use super::link::{Inbound, Letter, Link, Unread, take};
+use super::link::{Inbound, Letter, Link, Order, Unread, take};
 use super::wiring::{Ascent, Descent};
 use super::{Event, Stage, StageContext, TimerContext};
 use crate::buffer::Room;
@@ -70,6 +70,17 @@ where
 
     fn event(&mut self, state: &mut ChannelState, mut below: Below<'_, S::WriteOut>, event: Event) {
         self.call(state, &mut below, |stage, cx| stage.event(cx, event));
+    }
+
+    #[inline]
+    fn send_down(
+        &mut self,
+        state: &mut ChannelState,
+        below: &mut impl Outbound<S::WriteOut>,
+        order: Order<'_>,
+    ) -> Option<Result<()>> {
+        let mut lent = Lent { stage: &mut self.stage, id: self.id, below: below.relend() };
+        self.above.send_down(state, &mut lent, order)
     }
 }
 

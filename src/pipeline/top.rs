@@ -3,7 +3,7 @@
 use std::any::{Any, TypeId};
 
 use super::down::{Below, Outbound};
-use super::link::{Inbound, Letter, Link, Unread, take};
+use super::link::{Inbound, Letter, Link, Order, Unread, take};
 use super::{Context, Event, Handler};
 use crate::error::{Error, Result};
 use crate::state::{ChannelState, LinkId};
@@ -73,6 +73,19 @@ impl<H: Handler> Inbound<H::In, H::Out> for Top<H> {
             Event::Shutdown => handler.shutdown(cx),
         });
     }
+
+    #[inline]
+    fn send_down(
+        &mut self,
+        state: &mut ChannelState,
+        below: &mut impl Outbound<H::Out>,
+        order: Order<'_>,
+    ) -> Option<Result<()>> {
+        match order {
+            Order::Write(message) => take(message).map(|message| below.write(state, message)),
+            Order::Pass(operation) => Some(below.pass(state, operation)),
+        }
+    }
 }
 
 impl<H: Handler> Link<H::In, H::Out> for Top<H> {
@@ -87,10 +100,6 @@ impl<H: Handler> Link<H::In, H::Out> for Top<H> {
         letter: &mut Letter<'_>,
     ) {
         match letter {
-            Letter::Write(message, result) => {
-                **result = take(*message).map(|message| below.write(state, message))
-            }
-            Letter::Pass(operation, result) => **result = below.pass(state, *operation),
             Letter::Call(target, call, delivered) if target.is_none_or(|id| id == self.id) => {
                 if let Some(call) = take::<Call<H>>(*call) {
                     **delivered = true;

@@ -50,6 +50,7 @@ impl ChannelState {
     }
 
     /// Unlike the watermarks, this leaves out writes that are still on their way.
+    #[inline]
     pub(crate) fn is_buffer_full(&self) -> bool {
         self.outbound.exceeds(self.options.high_watermark as u64)
     }
@@ -198,6 +199,7 @@ impl ChannelState {
     }
 
     /// Has to run before anything lowers the pending count.
+    #[inline]
     pub(crate) fn note_fullness(&mut self) {
         if self.writability == Writability::Writable && self.is_above_high_mark() {
             self.writability = Writability::Filled;
@@ -256,6 +258,12 @@ impl ChannelState {
         if let Some(shared) = &self.shared {
             self.publish_to(shared);
         }
+    }
+
+    /// Takes a handle's write out of the ledger, after the `publish` that has counted its bytes.
+    #[inline]
+    pub(crate) fn release_weight(&self, weight: usize) {
+        self.shared.iter().for_each(|shared| shared.ledger.release(weight));
     }
 
     pub(super) fn publish_to(&self, shared: &Shared) {

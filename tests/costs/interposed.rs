@@ -77,6 +77,7 @@ interpose! {
     fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long as match number {
         libc::SYS_recvfrom => Some(Call::Recv),
         libc::SYS_sendto => Some(Call::Send),
+        libc::SYS_epoll_pwait => Some(Call::EpollWait),
         _ => None,
     };
     fn writev(fd: c_int, slices: usize, count: c_int) -> isize as Call::Writev;
@@ -86,6 +87,5 @@ interpose! {
     fn accept4(fd: c_int, address: usize, len: usize, flags: c_int) -> c_int as Call::Accept;
     fn epoll_create1(flags: c_int) -> c_int as Call::EpollCreate;
     fn epoll_ctl(queue: c_int, operation: c_int, fd: c_int, event: usize) -> c_int as Call::EpollCtl;
-    fn epoll_wait(queue: c_int, events: usize, len: c_int, timeout: c_int) -> c_int as Call::EpollWait;
     fn timerfd_settime(fd: c_int, flags: c_int, new: usize, old: usize) -> c_int as Call::SetTimer;
 }
