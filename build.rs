@@ -12,7 +12,7 @@ const CAPABILITIES: &[&str] = &[
     // kqueue has EVFILT_USER, and timers finer than a millisecond, in all supported releases.
     "evfilt_user",
     "fine_kqueue_timers",
-    // Sockets can be made non-blocking and close-on-exec as they are created.
+    // Descriptors can be made close-on-exec, and sockets non-blocking, as they are created.
     "accept4",
     // Accepted sockets are known to inherit every option that this crate sets.
     "inherited_options",
@@ -22,11 +22,17 @@ const CAPABILITIES: &[&str] = &[
     "raw_syscalls",
     // Bytes can move from socket to socket through a pipe.
     "splice",
+    // Unix sockets have an abstract namespace, and SO_PEERCRED with the peer's process id.
+    "abstract_names",
+    "peercred",
+    // There are `recvmmsg` and `sendmmsg`.
+    "mmsg",
     // Which flavour of each of these there is, if any.
     r#"sendfile, values("linux", "apple", "freebsd", "none")"#,
     r#"sigpipe, values("thread_mask", "socket_option", "flag")"#,
     r#"send_queue, values("siocoutq", "so_nwrite", "fionwrite", "tcp_info")"#,
     r#"keep_alive_idle, values("keepidle", "keepalive", "none")"#,
+    r#"coarse_clock, values("coarse", "approx", "none")"#,
     r#"balanced_port, values("reuseport", "reuseport_lb", "none")"#,
 ];
 
@@ -35,36 +41,36 @@ fn capabilities(system: &str) -> Option<&'static str> {
         "linux" => {
             "epoll accept4 inherited_options dual_stack raw_syscalls splice sendfile=linux \
              sigpipe=thread_mask send_queue=siocoutq keep_alive_idle=keepidle \
-             balanced_port=reuseport"
+             balanced_port=reuseport abstract_names peercred mmsg coarse_clock=coarse"
         }
         "macos" => {
             "kqueue evfilt_user fine_kqueue_timers dual_stack sendfile=apple \
              sigpipe=socket_option send_queue=so_nwrite keep_alive_idle=keepalive \
-             balanced_port=none"
+             balanced_port=none coarse_clock=approx"
         }
         "freebsd" => {
             "kqueue evfilt_user fine_kqueue_timers accept4 dual_stack sendfile=freebsd \
              sigpipe=socket_option send_queue=fionwrite keep_alive_idle=keepidle \
-             balanced_port=reuseport_lb"
+             balanced_port=reuseport_lb mmsg coarse_clock=coarse"
         }
         "netbsd" => {
             "kqueue accept4 dual_stack sendfile=none sigpipe=flag send_queue=fionwrite \
-             keep_alive_idle=keepidle balanced_port=none"
+             keep_alive_idle=keepidle balanced_port=none mmsg coarse_clock=none"
         }
         "openbsd" => {
             "kqueue accept4 sendfile=none sigpipe=flag send_queue=tcp_info keep_alive_idle=none \
-             balanced_port=none"
+             balanced_port=none coarse_clock=none"
         }
-        // Linux with `--cfg kqueue_model="..."`, for this repository's tests. Between them, the two
-        // take every fallback that Linux can run.
+        // Linux with a model of kqueue, for this repository's tests. Between them, the two take
+        // every fallback that Linux can run.
         "linux rich" => {
             "kqueue modelled evfilt_user fine_kqueue_timers accept4 dual_stack sendfile=linux \
              sigpipe=thread_mask send_queue=siocoutq keep_alive_idle=keepidle \
-             balanced_port=reuseport"
+             balanced_port=reuseport abstract_names peercred mmsg coarse_clock=coarse"
         }
         "linux spare" => {
             "kqueue modelled sendfile=none sigpipe=flag send_queue=siocoutq \
-             keep_alive_idle=none balanced_port=none"
+             keep_alive_idle=none balanced_port=none peercred coarse_clock=none"
         }
         _ => return None,
     })
@@ -72,11 +78,12 @@ fn capabilities(system: &str) -> Option<&'static str> {
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rerun-if-env-changed=EDDYLINE_KQUEUE_MODEL");
     for capability in CAPABILITIES {
         println!("cargo::rustc-check-cfg=cfg({capability})");
     }
 
-    let names = ["CARGO_CFG_TARGET_OS", "CARGO_CFG_KQUEUE_MODEL"].map(env::var);
+    let names = ["CARGO_CFG_TARGET_OS", "EDDYLINE_KQUEUE_MODEL"].map(env::var);
     let system = names.into_iter().flatten().collect::<Vec<_>>().join(" ");
     let Some(capabilities) = capabilities(&system) else {
         let supported = "Linux, macOS, FreeBSD, NetBSD and OpenBSD";

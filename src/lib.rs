@@ -49,7 +49,7 @@ pub mod stage;
 pub mod testing;
 
 pub use bootstrap::{Bootstrap, Incoming, Server, ServerBootstrap, Target};
-pub use buffer::{FileRegion, Frame, Payload, Sink};
+pub use buffer::{FileRegion, Frame, Parcel, Payload, Sink};
 pub use channel::{Channel, ChannelGroup, Message, WriteError};
 pub use error::{Error, ErrorKind, Fault, Result};
 pub use event_loop::{
@@ -64,7 +64,7 @@ pub use promise::{Completion, Promise};
 pub use state::{
     ChannelId, ChannelOptions, ChannelState, CloseReason, Closed, FlushMode, ReadMode,
 };
-pub use sys::Interest;
+pub use sys::{Address, Credentials, Interest};
 
 /// Private data structures, for this repository's benchmarks and fuzz targets.
 #[cfg(feature = "internals")]

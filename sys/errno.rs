@@ -5,6 +5,11 @@ use std::io;
 
 pub(crate) use nix::errno::Errno;
 
+/// The number in an error of the standard library's.
+pub(crate) fn of(error: &io::Error) -> Errno {
+    error.raw_os_error().map_or(Errno::EIO, Errno::from_raw)
+}
+
 /// Makes a non-blocking call. `None` means that it would have blocked.
 #[inline(always)]
 pub(crate) fn nonblocking<T>(mut call: impl FnMut() -> nix::Result<T>) -> io::Result<Option<T>> {

@@ -1,14 +1,14 @@
-//! Sends a file to a non-blocking socket.
+//! Opens and locks files, and sends them to a non-blocking socket.
 
 use std::fs::File;
 use std::io::{self, IoSlice};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
 use nix::errno::Errno;
 
-use super::errno::sending;
+use super::errno::{nonblocking, sending};
 use super::stream;
 
 /// What the kernel does not take of a chunk has to be read again, so chunks are small.
@@ -17,6 +17,13 @@ const CHUNK: usize = 64 * 1024;
 /// Opens a file to be sent. Opening a FIFO the usual way would wait for a writer.
 pub(crate) fn open(path: &Path) -> io::Result<File> {
     File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)
+}
+
+/// Takes an exclusive, advisory lock until `file` is closed. False means that another has it.
+pub(crate) fn try_lock(file: &File) -> io::Result<bool> {
+    // SAFETY: the call takes no pointers.
+    let lock = || unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) };
+    Ok(nonblocking(|| Errno::result(lock()))?.is_some())
 }
 
 /// Sends up to `len` bytes from `offset`, leaving the file's own position alone.

@@ -1,6 +1,7 @@
 //! System calls behind safe functions. No policy lives here, and no platform condition elsewhere.
 //! `build.rs` explains each `cfg`.
 
+mod address;
 #[cfg(test)]
 mod contract;
 #[cfg(epoll)]
@@ -16,13 +17,16 @@ mod sigpipe;
 pub(crate) mod socket;
 pub(crate) mod splice;
 pub(crate) mod stream;
+pub(crate) mod unix;
 
+pub use address::Address;
 #[cfg(epoll)]
 pub(crate) use epoll::Epoll as NativePoller;
 #[cfg(kqueue)]
 pub(crate) use kqueue::Kqueue as NativePoller;
 pub use poller::Interest;
 pub(crate) use poller::{Event, Poller, Wait, Wakeup};
+pub use unix::Credentials;
 
 /// Prepares a thread that the library owns for running a loop.
 pub(crate) fn adopt_thread() {

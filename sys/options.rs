@@ -33,6 +33,7 @@ pub(crate) struct StreamOptions {
     pub keep_alive: Option<KeepAlive>,
     pub send_buffer: Option<usize>,
     pub receive_buffer: Option<usize>,
+    pub max_descriptors: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -49,6 +50,7 @@ pub(crate) struct ListenOptions {
     pub reuse_address: bool,
     pub reuse_port: bool,
     pub v6_only: bool,
+    pub file_mode: Option<u32>,
 }
 
 pub(super) fn configure_listener(
@@ -71,8 +73,6 @@ pub(super) fn reuse_address(fd: &impl AsFd, enabled: bool) -> io::Result<()> {
 }
 
 pub(crate) fn configure(fd: &impl AsFd, options: &StreamOptions) -> io::Result<()> {
-    #[cfg(sigpipe = "socket_option")]
-    set_int(fd, libc::SOL_SOCKET, libc::SO_NOSIGPIPE, true)?;
     set_int(fd, libc::IPPROTO_TCP, libc::TCP_NODELAY, options.no_delay)?;
     if let Some(KeepAlive { idle, interval, probes }) = options.keep_alive {
         set_int(fd, libc::SOL_SOCKET, libc::SO_KEEPALIVE, true)?;
@@ -82,6 +82,13 @@ pub(crate) fn configure(fd: &impl AsFd, options: &StreamOptions) -> io::Result<(
             set_int(fd, libc::IPPROTO_TCP, name, value)?;
         }
     }
+    configure_any(fd, options)
+}
+
+/// Sets the options that are not TCP's own.
+pub(crate) fn configure_any(fd: &impl AsFd, options: &StreamOptions) -> io::Result<()> {
+    #[cfg(sigpipe = "socket_option")]
+    set_int(fd, libc::SOL_SOCKET, libc::SO_NOSIGPIPE, true)?;
     for (name, size) in
         [(libc::SO_SNDBUF, options.send_buffer), (libc::SO_RCVBUF, options.receive_buffer)]
     {

@@ -1,4 +1,4 @@
-//! Creates TCP sockets, all of them non-blocking and close-on-exec.
+//! Creates sockets, all of them non-blocking and close-on-exec.
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -22,15 +22,20 @@ pub(crate) fn listen(
     options: &ListenOptions,
     inherited: &StreamOptions,
 ) -> io::Result<TcpListener> {
-    let fd = new_socket(address, inherited)?;
+    let fd = new_tcp_socket(address, inherited)?;
     options::configure_listener(&fd, address, options)?;
     socket::bind(fd.as_raw_fd(), &SockaddrStorage::from(address))?;
+    start_listening(&fd, options)?;
+    Ok(fd.into())
+}
+
+pub(crate) fn start_listening(fd: &impl AsRawFd, options: &ListenOptions) -> io::Result<()> {
     // The kernel lowers this to its own maximum. nix would refuse more than the header's, often
     // 128.
     let backlog = options.backlog.and_then(|len| len.try_into().ok()).unwrap_or(c_int::MAX);
     // SAFETY: the call takes no pointers.
     Errno::result(unsafe { libc::listen(fd.as_raw_fd(), backlog) })?;
-    Ok(fd.into())
+    Ok(())
 }
 
 /// Takes the next connection and its peer's address. `None` means that the backlog is empty.
@@ -67,7 +72,7 @@ pub(crate) fn connect(
     local: Option<SocketAddr>,
     options: &StreamOptions,
 ) -> io::Result<TcpStream> {
-    let fd = new_socket(remote, options)?;
+    let fd = new_tcp_socket(remote, options)?;
     if let Some(local) = local {
         options::reuse_address(&fd, true)?;
         socket::bind(fd.as_raw_fd(), &SockaddrStorage::from(local))?;
@@ -90,9 +95,22 @@ pub(crate) fn connect_outcome(stream: &TcpStream) -> io::Result<bool> {
     }
 }
 
-fn new_socket(address: SocketAddr, options: &StreamOptions) -> io::Result<OwnedFd> {
+/// False for a TCP socket, and an error for anything but the two.
+pub(crate) fn is_unix_stream(fd: &OwnedFd) -> io::Result<bool> {
+    if socket::getsockopt(fd, socket::sockopt::SockType)? != SockType::Stream {
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a stream socket"));
+    }
+    let address = socket::getsockname::<SockaddrStorage>(fd.as_raw_fd())?;
+    Ok(!matches!(address.family(), Some(AddressFamily::Inet | AddressFamily::Inet6)))
+}
+
+pub(super) fn new_socket(family: AddressFamily, kind: SockType) -> nix::Result<OwnedFd> {
+    with_flags(socket::socket(family, kind, FLAGS, None)?)
+}
+
+fn new_tcp_socket(address: SocketAddr, options: &StreamOptions) -> io::Result<OwnedFd> {
     let family = if address.is_ipv4() { AddressFamily::Inet } else { AddressFamily::Inet6 };
-    let fd = with_flags(socket::socket(family, SockType::Stream, FLAGS, None)?)?;
+    let fd = new_socket(family, SockType::Stream)?;
     options::configure(&fd, options)?;
     Ok(fd)
 }

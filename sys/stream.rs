@@ -13,9 +13,9 @@ use super::errno::{nonblocking, sending};
 
 /// Where there is SO_NOSIGPIPE, every socket has it, and MSG_NOSIGNAL may be unknown.
 #[cfg(sigpipe = "socket_option")]
-const NO_SIGPIPE: c_int = 0;
+pub(super) const NO_SIGPIPE: c_int = 0;
 #[cfg(not(sigpipe = "socket_option"))]
-const NO_SIGPIPE: c_int = libc::MSG_NOSIGNAL;
+pub(super) const NO_SIGPIPE: c_int = libc::MSG_NOSIGNAL;
 
 /// Appends input to `buffer`, which must have room. Zero is the end of the stream.
 #[inline(always)]

@@ -111,7 +111,7 @@ fn outbound_buffer(criterion: &mut Criterion) {
                 while buffer.has_flushed() {
                     let sent = buffer.with_next_chunk(|chunk| match chunk {
                         Chunk::Slices(slices) => slices.iter().map(|slice| slice.len()).sum(),
-                        Chunk::File(_, len) => len,
+                        Chunk::File(..) | Chunk::Parcel(_) => unreachable!("only bytes are queued"),
                     });
                     buffer.consume(sent);
                 }

@@ -1,6 +1,7 @@
 //! Sets up outgoing connections.
 
-use std::net::{SocketAddr, TcpStream};
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,9 +13,9 @@ use crate::event_loop::{EventLoopGroup, LocalLoop};
 use crate::pipeline::{Context, Handler, Pipeline, PipelineBuilder};
 use crate::promise::{Completion, Promise};
 use crate::state::ChannelOptions;
-use crate::transport::Tcp;
+use crate::transport::adopt_stream;
 
-/// Makes outgoing TCP connections, any number with the same settings.
+/// Makes outgoing connections, by TCP or Unix socket, any number with the same settings.
 ///
 /// Names are looked up off the loop. Their addresses are tried as RFC 8305 has it: alternating
 /// between IPv6 and IPv4, with the next attempt starting when one fails or has taken 250 ms. The
@@ -88,14 +89,14 @@ impl Bootstrap {
         Ok(connector::start(local, self.settings.clone(), target.into(), build)?.0)
     }
 
-    /// Makes a channel of a socket that is connected already. Like a channel that has connected by
-    /// itself, it has no back-pressure unless the options say so.
+    /// Makes a channel of a TCP or Unix socket that is connected already. Like a channel that has
+    /// connected by itself, it has no back-pressure unless the options say so.
     pub fn adopt<M: 'static>(
         &self,
-        stream: TcpStream,
+        stream: impl Into<OwnedFd>,
         build: impl FnOnce(PipelineBuilder) -> Pipeline<M> + Send + 'static,
     ) -> Completion<Channel<M>> {
-        let options = Arc::clone(&self.settings.options);
+        let (options, stream) = (Arc::clone(&self.settings.options), stream.into());
         self.loops
             .next()
             .promising(|promise, local| promise.complete(adopt(local, options, stream, build)))
@@ -105,14 +106,14 @@ impl Bootstrap {
 fn adopt<M>(
     local: &LocalLoop,
     options: Arc<ChannelOptions>,
-    stream: TcpStream,
+    stream: OwnedFd,
     build: impl FnOnce(PipelineBuilder) -> Pipeline<M>,
 ) -> Result<Channel<M>> {
     options.validate()?;
-    let transport =
-        Tcp::adopt(stream, &options.socket).map_err(|error| Error::io("adopt a socket", error))?;
+    let transport = adopt_stream(stream, &options.socket)
+        .map_err(|error| Error::io("adopt a socket", error))?;
     let key = Connection::open(local, options, None, None, build)?;
-    local.visit_as(key, |channel: &mut Connection| channel.connected(Ok(Box::new(transport))));
+    local.visit_as(key, |channel: &mut Connection| channel.connected(Ok(transport)));
     Ok(Connection::handle(local, key))
 }
 

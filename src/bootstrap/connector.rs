@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::io;
+use std::io::{self, ErrorKind::WouldBlock};
 use std::net::SocketAddr;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
@@ -16,11 +16,13 @@ use crate::pipeline::{Pipeline, PipelineBuilder};
 use crate::promise::{Completion, Promise};
 use crate::slab::Key;
 use crate::state::ChannelOptions;
-use crate::sys::Interest;
+use crate::sys::{Address, Interest};
 use crate::transport::Transport;
 
 /// RFC 8305's recommended Connection Attempt Delay.
 const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
+/// Nothing tells when the full backlog of a Unix listener has room again.
+const RETRY_DELAY: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Debug)]
 pub(super) struct Settings {
@@ -41,7 +43,7 @@ struct Connector {
     local: LocalLoop,
     channel: Key,
     settings: Settings,
-    untried: RefCell<VecDeque<SocketAddr>>,
+    untried: RefCell<VecDeque<Address>>,
     attempts: RefCell<Vec<Key>>,
     first_error: Cell<Option<Error>>,
     deadline: Cell<Option<TimerId>>,
@@ -85,12 +87,12 @@ impl Connector {
             this.finish(Err(ErrorKind::TimedOut { waiting_for: "a connection", after }.into()))
         };
         self.deadline.set(Some(self.after(after, timed_out)));
-        let network = self.local.handle().network();
+        let system = self.local.handle().system();
         if !target.needs_lookup() {
-            return self.race(target.resolve(&**network));
+            return self.race(target.resolve(&**system));
         }
-        let network = Arc::clone(network);
-        match self.local.handle().offload(move || target.resolve(&*network)) {
+        let system = Arc::clone(system);
+        match self.local.handle().offload(move || target.resolve(&*system)) {
             Ok(lookup) => {
                 let watcher = lookup.watcher();
                 let timer = self.after(Duration::MAX, |this| {
@@ -112,11 +114,13 @@ impl Connector {
         self.local.schedule(delay, move |_| _ = this.upgrade().map(|this| action(&this)))
     }
 
-    fn race(self: &Rc<Self>, addresses: Result<Vec<SocketAddr>>) {
+    fn race(self: &Rc<Self>, addresses: Result<Vec<Address>>) {
         match addresses {
             Ok(mut addresses) => {
                 addresses.retain(|remote| {
-                    self.settings.local_addr.is_none_or(|own| own.is_ipv4() == remote.is_ipv4())
+                    self.settings.local_addr.is_none_or(|own| {
+                        remote.as_ip().is_some_and(|remote| own.is_ipv4() == remote.is_ipv4())
+                    })
                 });
                 self.untried.replace(alternate_families(addresses));
                 self.try_next();
@@ -128,13 +132,17 @@ impl Connector {
     fn try_next(self: &Rc<Self>) {
         self.cancel(&self.next_step);
         while let Some(address) = { self.untried.borrow_mut().pop_front() } {
-            match self.attempt(address) {
+            match self.attempt(&address) {
                 Ok(attempt) => {
                     self.attempts.borrow_mut().push(attempt);
                     let has_more = !self.untried.borrow().is_empty();
                     return self
                         .next_step
                         .set(has_more.then(|| self.after(ATTEMPT_DELAY, Self::try_next)));
+                }
+                Err(error) if error.as_io().is_some_and(|io| io.kind() == WouldBlock) => {
+                    self.untried.borrow_mut().push_back(address);
+                    return self.next_step.set(Some(self.after(RETRY_DELAY, Self::try_next)));
                 }
                 Err(error) => self.note(error),
             }
@@ -146,9 +154,9 @@ impl Connector {
         }
     }
 
-    fn attempt(self: &Rc<Self>, peer: SocketAddr) -> Result<Key> {
+    fn attempt(self: &Rc<Self>, peer: &Address) -> Result<Key> {
         let Settings { options, local_addr, .. } = &self.settings;
-        let started = self.local.handle().network().connect(peer, *local_addr, &options.socket);
+        let started = self.local.handle().system().connect(peer, *local_addr, &options.socket);
         let transport = started.map_err(|error| failure(peer, error))?;
         let (fd, connector) = (transport.descriptor(), Rc::downgrade(self));
         // Only now, because a socket that has not begun to connect reports a hang-up.
@@ -190,22 +198,23 @@ impl Drop for Connector {
 }
 
 /// Keeps the resolver's order within each family, and starts with the family that it put first.
-fn alternate_families(addresses: Vec<SocketAddr>) -> VecDeque<SocketAddr> {
+fn alternate_families(addresses: Vec<Address>) -> VecDeque<Address> {
+    let is_v4 = |address: &Address| address.as_ip().is_some_and(|ip| ip.is_ipv4());
     let mut seen = [0, 0];
     let mut ranked: Vec<_> = addresses
         .into_iter()
         .map(|address| {
-            let rank = &mut seen[usize::from(address.is_ipv4())];
+            let rank = &mut seen[usize::from(is_v4(&address))];
             *rank += 1;
             (*rank, address)
         })
         .collect();
-    let first_is_v4 = ranked.first().is_some_and(|(_, address)| address.is_ipv4());
-    ranked.sort_by_key(|&(rank, address)| (rank, address.is_ipv4() != first_is_v4));
+    let first_is_v4 = ranked.first().is_some_and(|(_, address)| is_v4(address));
+    ranked.sort_by_key(|(rank, address)| (*rank, is_v4(address) != first_is_v4));
     ranked.into_iter().map(|(_, address)| address).collect()
 }
 
-fn failure(peer: SocketAddr, error: io::Error) -> Error {
+fn failure(peer: &Address, error: io::Error) -> Error {
     Error::io(format!("connect to {peer}"), error)
 }
 
@@ -220,7 +229,7 @@ impl Resident for Attempt {
         match self.transport.has_connected() {
             Ok(false) => {}
             Ok(true) => local.remove(self.key, None),
-            Err(error) => local.remove(self.key, Some(failure(self.transport.peer_addr(), error))),
+            Err(error) => local.remove(self.key, Some(failure(&self.transport.peer_addr(), error))),
         }
     }
 

@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::fmt;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,7 +12,7 @@ use crate::event_loop::{LocalLoop, Loops, OnShutdown, Resident};
 use crate::promise::Promise;
 use crate::slab::Key;
 use crate::state::ChannelOptions;
-use crate::sys::{Interest, errno};
+use crate::sys::{Address, Credentials, Interest, errno};
 use crate::transport::{Acceptor, Transport};
 
 const TARGET: &str = "eddyline::server";
@@ -32,8 +31,13 @@ pub struct Incoming {
 
 impl Incoming {
     /// The peer's address.
-    pub fn peer_addr(&self) -> SocketAddr {
+    pub fn peer_addr(&self) -> Address {
         self.transport.peer_addr()
+    }
+
+    /// Who the peer of a Unix socket is.
+    pub fn peer_credentials(&self) -> Option<Credentials> {
+        self.transport.peer_credentials()
     }
 
     /// Starts the channel with this [attribute](crate::ChannelState::attribute).

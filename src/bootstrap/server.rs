@@ -1,7 +1,8 @@
 //! Sets a server up, and stands for it once it listens.
 
+use std::convert::identity;
 use std::fmt;
-use std::net::{SocketAddr, TcpListener};
+use std::os::fd::OwnedFd;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
 
@@ -14,10 +15,11 @@ use crate::pipeline::{Pipeline, PipelineBuilder};
 use crate::promise::{self, Completion, Latch, Promise};
 use crate::slab::Key;
 use crate::state::ChannelOptions;
+use crate::sys::Address;
 use crate::sys::options::{self, ListenOptions};
-use crate::transport::{Acceptor, TcpAcceptor};
+use crate::transport::{Acceptor, adopt_listener};
 
-/// Sets up a TCP server. A bad setting is reported by [`bind`](Self::bind).
+/// Sets up a server, on TCP or a Unix socket. A bad setting is reported by [`bind`](Self::bind).
 ///
 /// | Reactor model | How |
 /// |---|---|
@@ -53,6 +55,7 @@ impl ServerBootstrap {
                 reuse_address: true,
                 reuse_port: false,
                 v6_only: false,
+                file_mode: None,
             },
             options: ChannelOptions::default(),
             max_connections: None,
@@ -68,8 +71,8 @@ impl ServerBootstrap {
     }
 
     /// Gives each worker a listener of its own, with `SO_REUSEPORT`, so that the kernel spreads the
-    /// connections and none crosses a thread. Only Linux and FreeBSD spread them. Elsewhere this
-    /// changes nothing, and one listener hands connections to all the workers.
+    /// connections and none crosses a thread. Only Linux and FreeBSD spread them. Elsewhere, and on
+    /// a Unix socket, this changes nothing, and one listener hands connections to all the workers.
     pub fn listener_per_loop(mut self) -> Self {
         if !options::REUSE_PORT_BALANCES {
             return self;
@@ -101,6 +104,13 @@ impl ServerBootstrap {
     /// On OpenBSD it is always on.
     pub fn v6_only(mut self, enabled: bool) -> Self {
         self.listen.v6_only = enabled;
+        self
+    }
+
+    /// The permissions of a Unix socket's file, such as `0o660`. Connecting takes write permission.
+    /// Default: what the umask leaves.
+    pub fn file_mode(mut self, mode: u32) -> Self {
+        self.listen.file_mode = Some(mode);
         self
     }
 
@@ -154,42 +164,61 @@ impl ServerBootstrap {
     /// Listens on `address`. Peers can connect as soon as this returns. A name is looked up in this
     /// call, and the first of its addresses that can be bound is used.
     ///
+    /// A Unix socket's file is removed when the server closes. One that a crash has left is
+    /// replaced, but never one that is in use, or a file of another kind.
+    ///
     /// # Errors
     /// If the address is not valid or is in use, a setting is not valid, there is no pipeline, or
     /// the loop cannot start.
-    pub fn bind(self, address: impl Into<Target>) -> Result<Server> {
+    pub fn bind(mut self, address: impl Into<Target>) -> Result<Server> {
         self.options.validate()?;
-        let network = self.workers.loops()[0].network();
-        let listen = |address| {
-            network
+        let system = Arc::clone(self.workers.loops()[0].system());
+        let listen = |address: &Address| {
+            system
                 .listen(address, &self.listen, &self.options.socket)
                 .map_err(|error| Error::io(format!("listen on {address}"), error))
         };
-        let addresses = address.into().resolve(&**network)?;
-        let first = listen(addresses[0]).or_else(|error| {
-            addresses[1..].iter().find_map(|&other| listen(other).ok()).ok_or(error)
+        let addresses = address.into().resolve(&*system)?;
+        let first = listen(&addresses[0]).or_else(|error| {
+            addresses[1..].iter().find_map(|other| listen(other).ok()).ok_or(error)
         })?;
         let (bound, mut sockets) = (first.local_addr()?, vec![first]);
-        if let Acceptors::EveryWorker = self.acceptors {
-            for _ in 1..self.workers.loops().len() {
-                sockets.push(listen(bound)?);
+        match self.acceptors {
+            Acceptors::EveryWorker if bound.as_ip().is_some() => {
+                for _ in 1..self.workers.loops().len() {
+                    sockets.push(listen(&bound)?);
+                }
             }
+            Acceptors::EveryWorker => self.acceptors = Acceptors::OneOf(self.workers.clone()),
+            Acceptors::OneOf(_) => {}
         }
         self.serve(sockets)
     }
 
-    /// Serves a socket that is listening already, one from a service manager for instance.
-    /// The settings for the listener itself do not apply.
+    /// Like [`bind`](Self::bind), for a caller that must not block: it runs on the pool for
+    /// blocking work.
+    pub fn bind_async(self, address: impl Into<Target>) -> Completion<Server> {
+        let (target, event_loop) = (address.into(), self.workers.loops()[0].clone());
+        let (promise, server) = Promise::new();
+        match event_loop.offload(|| self.bind(target)) {
+            Ok(bound) => bound.on_complete(|outcome| promise.complete(outcome.and_then(identity))),
+            Err(error) => promise.complete(Err(error)),
+        }
+        server
+    }
+
+    /// Serves a TCP or Unix socket that is listening already, one from a service manager for
+    /// instance. The settings for the listener itself do not apply.
     ///
     /// # Errors
     /// As for [`bind`](Self::bind), and with [`listener_per_loop`](Self::listener_per_loop).
-    pub fn adopt(self, listener: TcpListener) -> Result<Server> {
+    pub fn adopt(self, listener: impl Into<OwnedFd>) -> Result<Server> {
         self.options.validate()?;
         if let Acceptors::EveryWorker = self.acceptors {
             return Err(Error::invalid("one adopted socket cannot be a listener per loop"));
         }
-        let socket = TcpAcceptor::adopt(listener, &self.options.socket)?;
-        self.serve(vec![Box::new(socket)])
+        let socket = adopt_listener(listener.into(), &self.options.socket);
+        self.serve(vec![socket.map_err(|error| Error::io("adopt a listener", error))?])
     }
 
     fn serve(self, sockets: Vec<Box<dyn Acceptor>>) -> Result<Server> {
@@ -237,7 +266,7 @@ fn open<M>(
 /// them.
 #[derive(Clone)]
 pub struct Server {
-    address: SocketAddr,
+    address: Address,
     listeners: Vec<Arc<Listening>>,
     groups: Vec<EventLoopGroup>,
 }
@@ -269,8 +298,8 @@ impl Listening {
 
 impl Server {
     /// The address that it listens on, with the port that the system chose if that was 0.
-    pub fn local_addr(&self) -> SocketAddr {
-        self.address
+    pub fn local_addr(&self) -> Address {
+        self.address.clone()
     }
 
     /// Completes when its loops are accepting. Until then connections wait in the backlog.

@@ -1,12 +1,18 @@
 //! Addresses as users give them.
 
 use std::net::{IpAddr, SocketAddr};
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use crate::error::{Error, Result};
-use crate::transport::Network;
+use crate::sys::Address;
+use crate::transport::System;
 
-/// Where to listen or connect: `"HOST:PORT"` as text, a socket address, or a list of them.
+/// Where to listen or connect: `"HOST:PORT"` as text, a socket address or a list of them, the
+/// [`Path`] of a Unix socket, or any [`Address`].
+///
+/// Text never names a Unix socket, so a host that a peer has asked for cannot reach one. For text
+/// that you trust, parse an [`Address`].
 ///
 /// Text that is not an address is reported by the call that uses it, or at once by `parse`.
 #[derive(Clone, Debug)]
@@ -14,7 +20,7 @@ pub struct Target(Kind);
 
 #[derive(Clone, Debug)]
 enum Kind {
-    Addresses(Vec<SocketAddr>),
+    Addresses(Vec<Address>),
     Name(String),
 }
 
@@ -24,14 +30,13 @@ impl Target {
     }
 
     /// At least one address. Blocks if the target [needs a lookup](Self::needs_lookup).
-    pub(super) fn resolve(&self, network: &dyn Network) -> Result<Vec<SocketAddr>> {
+    pub(crate) fn resolve(&self, system: &dyn System) -> Result<Vec<Address>> {
         let addresses = match &self.0 {
             Kind::Addresses(addresses) => addresses.clone(),
             Kind::Name(name) => {
                 check_form(name)?;
-                network
-                    .look_up(name)
-                    .map_err(|error| Error::io(format!("resolve {name:?}"), error))?
+                let failed = |error| Error::io(format!("resolve {name:?}"), error);
+                system.look_up(name).map_err(failed)?.into_iter().map(Address::Ip).collect()
             }
         };
         if addresses.is_empty() {
@@ -45,6 +50,9 @@ impl Target {
 fn check_form(name: &str) -> Result<()> {
     match name.rsplit_once(':') {
         Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(()),
+        _ if name.starts_with("unix:") || name.contains('/') => Err(Error::invalid(format!(
+            "{name:?} is not of the form HOST:PORT; give a Unix socket as a `Path` or an `Address`"
+        ))),
         _ => Err(Error::invalid(format!(
             "{name:?} is not an address of the form HOST:PORT, with a port up to 65535"
         ))),
@@ -88,7 +96,31 @@ impl From<SocketAddr> for Target {
 
 impl From<Vec<SocketAddr>> for Target {
     fn from(addresses: Vec<SocketAddr>) -> Self {
-        Self(Kind::Addresses(addresses))
+        Self(Kind::Addresses(addresses.into_iter().map(Address::Ip).collect()))
+    }
+}
+
+impl From<Address> for Target {
+    fn from(address: Address) -> Self {
+        Self(Kind::Addresses(vec![address]))
+    }
+}
+
+impl From<&Path> for Target {
+    fn from(path: &Path) -> Self {
+        Address::Path(path.into()).into()
+    }
+}
+
+impl From<&PathBuf> for Target {
+    fn from(path: &PathBuf) -> Self {
+        path.as_path().into()
+    }
+}
+
+impl From<PathBuf> for Target {
+    fn from(path: PathBuf) -> Self {
+        path.as_path().into()
     }
 }
 

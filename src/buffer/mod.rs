@@ -8,6 +8,7 @@ mod frame;
 mod frame_traits;
 mod large;
 mod outbound;
+mod parcel;
 mod payload;
 mod pool;
 mod read;
@@ -23,6 +24,7 @@ pub(crate) use outbound::ENTRY_OVERHEAD;
 #[cfg(feature = "internals")]
 pub use outbound::model::CheckedBuffer;
 pub use outbound::{ChannelOutboundBuffer, Chunk};
+pub use parcel::Parcel;
 pub use payload::{FileRegion, Payload};
 pub(crate) use pool::LARGEST as LARGEST_READ;
 pub(crate) use read::ReadSize;

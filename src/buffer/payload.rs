@@ -5,14 +5,14 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Frame;
+use super::{Frame, Parcel};
 use crate::error::{Error, Result};
 use crate::sys;
 
 /// Output in the form that the bottom of a pipeline takes.
 ///
-/// Frames, `Bytes`, vectors, strings and [`FileRegion`]s all convert into it, so a handler can have
-/// any of them as its `Out`.
+/// Frames, `Bytes`, vectors, strings, [`FileRegion`]s and [`Parcel`]s all convert into it, so a
+/// handler can have any of them as its `Out`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Payload {
@@ -20,6 +20,8 @@ pub enum Payload {
     Frame(Frame),
     /// Part of a file.
     File(FileRegion),
+    /// Bytes with descriptors.
+    Parcel(Parcel),
     /// One message made of several payloads, which are not joined to be sent.
     Parts(Vec<Payload>),
 }
@@ -31,6 +33,7 @@ impl Payload {
         match self {
             Self::Frame(frame) => frame.len() as u64,
             Self::File(region) => region.len(),
+            Self::Parcel(parcel) => parcel.bytes().len() as u64,
             Self::Parts(parts) => total_len(parts),
         }
     }
@@ -57,6 +60,12 @@ impl<T: Into<Frame>> From<T> for Payload {
 impl From<FileRegion> for Payload {
     fn from(region: FileRegion) -> Self {
         Self::File(region)
+    }
+}
+
+impl From<Parcel> for Payload {
+    fn from(parcel: Parcel) -> Self {
+        Self::Parcel(parcel)
     }
 }
 

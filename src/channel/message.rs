@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::buffer::{ENTRY_OVERHEAD, FileRegion, Frame, Payload};
+use crate::buffer::{ENTRY_OVERHEAD, FileRegion, Frame, Parcel, Payload};
 use crate::error::Error;
 
 /// A message that can be written through a [`Channel`](crate::Channel) or a
@@ -40,11 +40,18 @@ impl Message for FileRegion {
     }
 }
 
+impl Message for Parcel {
+    fn size(&self) -> usize {
+        self.bytes().len()
+    }
+}
+
 impl Message for Payload {
     fn size(&self) -> usize {
         match self {
             Self::Frame(frame) => frame.size(),
             Self::File(region) => region.size(),
+            Self::Parcel(parcel) => parcel.size(),
             Self::Parts(parts) => parts.iter().map(weight).sum(),
         }
     }

@@ -70,6 +70,7 @@ pub(super) fn put_with_header(
         // Unwrapped first, so that it can stay in registers.
         Payload::Frame(frame) => header(frame.len() as u64, sink).map(|()| sink.put(frame)),
         Payload::File(region) => put_other(region.into(), sink, header),
+        Payload::Parcel(parcel) => put_other(parcel.into(), sink, header),
         Payload::Parts(parts) => put_other(Payload::Parts(parts), sink, header),
     }
 }

@@ -13,7 +13,7 @@ use crate::blocking::BlockingPool;
 use crate::clock::Clock;
 use crate::error::{Error, Result};
 use crate::sys::{NativePoller, Poller};
-use crate::transport::SystemNetwork;
+use crate::transport::NativeSystem;
 
 const THREADS_VARIABLE: &str = "EDDYLINE_THREADS";
 const MAX_LOOPS: usize = 4096;
@@ -170,7 +170,7 @@ impl LoopBuilder {
     fn system_host(&self) -> Host {
         let name = format!("{}-blocking", self.settings.thread_name);
         let blocking = BlockingPool::new(name, self.blocking_threads, self.blocking_queue);
-        Host { clock: Clock::system(), blocking, network: Arc::new(SystemNetwork) }
+        Host { clock: Clock::system(), blocking, system: Arc::new(NativeSystem) }
     }
 
     fn validate(&self) -> Result<()> {

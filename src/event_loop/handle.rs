@@ -14,7 +14,7 @@ use crate::error::{Error, ErrorKind, Result, contain};
 use crate::promise::{Completion, Promise};
 use crate::queue::{Consumer, Queue};
 use crate::sync::atomic::AtomicUsize;
-use crate::transport::Network;
+use crate::transport::System;
 
 /// A handle to one event loop, for use from any thread.
 ///
@@ -39,7 +39,7 @@ pub(super) struct Shared {
     pub clock: Clock,
     pub lifecycle: Lifecycle,
     blocking: BlockingPool,
-    network: Arc<dyn Network>,
+    system: Arc<dyn System>,
     max_tasks: Option<usize>,
     /// Counted only if there is a maximum.
     tasks: AtomicUsize,
@@ -50,7 +50,7 @@ pub(super) struct Shared {
 pub(crate) struct Host {
     pub clock: Clock,
     pub blocking: BlockingPool,
-    pub network: Arc<dyn Network>,
+    pub system: Arc<dyn System>,
 }
 
 /// A task that a loop did not accept, handed back.
@@ -70,7 +70,7 @@ impl EventLoop {
     pub(super) fn new(
         id: u64,
         waker: Waker,
-        Host { clock, blocking, network }: Host,
+        Host { clock, blocking, system }: Host,
         lifecycle: Lifecycle,
         max_tasks: Option<usize>,
     ) -> Self {
@@ -82,7 +82,7 @@ impl EventLoop {
             clock,
             lifecycle,
             blocking,
-            network,
+            system,
             max_tasks,
             tasks,
         }))
@@ -200,8 +200,8 @@ impl EventLoop {
         LocalLoop::with_current(|local| (local.handle() == self).then(|| action(local)))?
     }
 
-    pub(crate) fn network(&self) -> &Arc<dyn Network> {
-        &self.0.network
+    pub(crate) fn system(&self) -> &Arc<dyn System> {
+        &self.0.system
     }
 
     pub(crate) fn id(&self) -> u64 {

@@ -15,7 +15,7 @@ use crate::clock::Clock;
 use crate::error::ErrorKind;
 use crate::sync::{Condvar, Mutex, large_model, lock, wait_while};
 use crate::sys::{Event, Interest, Poller, Wait, Wakeup};
-use crate::transport::SystemNetwork;
+use crate::transport::NativeSystem;
 
 #[derive(Default)]
 struct Doorbell(Mutex<bool>, Condvar);
@@ -52,9 +52,9 @@ impl Poller for Arc<Doorbell> {
 }
 
 fn reactor(builder: LoopBuilder) -> Reactor {
-    let (clock, network) = (Clock::manual(Arc::default()), Arc::new(SystemNetwork));
+    let (clock, system) = (Clock::manual(Arc::default()), Arc::new(NativeSystem));
     let blocking = BlockingPool::Simulated(Arc::new(|job| job()));
-    builder.build_on(0, Box::new(Arc::<Doorbell>::default()), Host { clock, blocking, network })
+    builder.build_on(0, Box::new(Arc::<Doorbell>::default()), Host { clock, blocking, system })
 }
 
 fn on_a_thread<T: 'static>(reactor: &Reactor, act: fn(&EventLoop) -> T) -> JoinHandle<T> {

@@ -38,8 +38,9 @@ pub(super) fn request(
     timeout: Duration,
 ) -> Completion<()> {
     let cohort = Arc::new(Cohort(loops.to_vec()));
+    // All before any acts, or a group that is dropped in answer would ask again, with its timeout.
+    loops.iter().for_each(|member| member.0.lifecycle.advance_to(LoopState::ShuttingDown));
     for member in loops {
-        member.0.lifecycle.advance_to(LoopState::ShuttingDown);
         let request = Shutdown {
             deadline: member.0.clock.after(timeout),
             quiet_period: nanos(quiet_period),

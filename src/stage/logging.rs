@@ -48,6 +48,9 @@ fn dump_payload(payload: &Payload) -> String {
         Payload::File(region) => {
             format!("{} bytes of a file, from offset {}", region.len(), region.offset())
         }
+        Payload::Parcel(parcel) => {
+            format!("{} descriptors with {}", parcel.descriptors().len(), dump(parcel.bytes()))
+        }
         Payload::Parts(parts) => {
             let shown: Vec<_> = parts.iter().take(SHOWN_PARTS).map(dump_payload).collect();
             format!("{} parts: {}", parts.len(), shown.join(", "))

@@ -12,8 +12,7 @@ mod writing;
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::net::SocketAddr;
-use std::os::fd::{BorrowedFd, RawFd};
+use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -31,6 +30,7 @@ use crate::error::Error;
 use crate::event_loop::{LocalLoop, TimerId};
 use crate::promise::{Promise, Waiters};
 use crate::slab::Key;
+use crate::sys::{Address, Credentials};
 use crate::transport::Transport;
 
 /// What every callback can do to its channel. All contexts deref to it.
@@ -135,13 +135,25 @@ impl ChannelState {
     }
 
     /// The peer's address, once connected.
-    pub fn peer_addr(&self) -> Option<SocketAddr> {
+    pub fn peer_addr(&self) -> Option<Address> {
         Some(self.transport.as_ref()?.peer_addr())
     }
 
     /// This end's address, once connected.
-    pub fn local_addr(&self) -> Option<SocketAddr> {
+    pub fn local_addr(&self) -> Option<Address> {
         self.transport.as_ref()?.local_addr()
+    }
+
+    /// Who the peer of a Unix socket is.
+    pub fn peer_credentials(&self) -> Option<Credentials> {
+        self.transport.as_ref()?.peer_credentials()
+    }
+
+    /// The oldest of the descriptors that the peer of a Unix socket has sent, if
+    /// [the options](ChannelOptions::max_descriptors) allow any. Each is here by the time that the
+    /// bytes which it was sent with are read. Those that are not taken close with the channel.
+    pub fn take_descriptor(&mut self) -> Option<OwnedFd> {
+        self.transport.as_mut()?.take_descriptor()
     }
 
     /// The channel's attribute of type `T`, or else the one that its options give.

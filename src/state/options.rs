@@ -57,6 +57,7 @@ impl Default for ChannelOptions {
                 keep_alive: None,
                 send_buffer: None,
                 receive_buffer: None,
+                max_descriptors: 0,
             },
             low_watermark: 32 * 1024,
             high_watermark: 64 * 1024,
@@ -103,6 +104,14 @@ impl ChannelOptions {
     /// `SO_RCVBUF`. Default: the kernel sizes it as it goes.
     pub fn receive_buffer(mut self, bytes: usize) -> Self {
         self.socket.receive_buffer = Some(bytes);
+        self
+    }
+
+    /// How many descriptors from the peer of a Unix socket may wait to be
+    /// [taken](crate::ChannelState::take_descriptor). One more aborts the channel. Default: 0, so
+    /// that no peer can use up the process's descriptors.
+    pub fn max_descriptors(mut self, count: usize) -> Self {
+        self.socket.max_descriptors = count;
         self
     }
 

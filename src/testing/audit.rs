@@ -95,6 +95,7 @@ impl Auditor {
     fn note_written(&mut self, payload: &Payload) {
         match payload {
             Payload::Frame(frame) => self.output.borrow_mut().extend(&frame[..]),
+            Payload::Parcel(parcel) => self.output.borrow_mut().extend(&parcel.bytes()[..]),
             Payload::Parts(parts) => parts.iter().for_each(|part| self.note_written(part)),
             Payload::File(region) => {
                 let mut bytes = vec![0; region.len() as usize];

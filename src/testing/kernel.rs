@@ -1,6 +1,7 @@
 //! The network between sockets in memory: handshakes, transmissions, resets, and their timing.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::fmt::Display;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -11,6 +12,7 @@ use super::faults::{Disruption, Faults, Nuisance};
 use super::socket::{Input, Output, Socket, State};
 use crate::blocking::Job;
 use crate::slab::{Key, Slab};
+use crate::sys::Address;
 use crate::sys::errno::Errno;
 use crate::timer::Timers;
 
@@ -24,8 +26,8 @@ pub(super) struct Kernel {
     /// For each poller, the indices of the sockets that may be ready.
     pub stirred: Vec<BTreeSet<u32>>,
     pub bytes_moved: u64,
-    /// By port.
-    listeners: BTreeMap<u16, Vec<Key>>,
+    /// By [`wildcard`].
+    listeners: BTreeMap<Address, Vec<Key>>,
     agenda: Timers<Happening>,
     time: Arc<AtomicU64>,
     last_port: u16,
@@ -65,7 +67,7 @@ impl Kernel {
     }
 
     /// Rolls the dice for `disruption`, which would hit `whom`.
-    pub(super) fn disrupts(&mut self, disruption: Disruption, whom: SocketAddr) -> bool {
+    pub(super) fn disrupts(&mut self, disruption: Disruption, whom: impl Display) -> bool {
         let strikes = self.faults.disrupts(disruption);
         if strikes {
             let time = Duration::from_nanos(self.time.load(Relaxed));
@@ -74,25 +76,27 @@ impl Kernel {
         strikes
     }
 
-    pub(super) fn listen(&mut self, address: SocketAddr, shares_port: bool) -> Result<Key, Errno> {
-        let address = self.with_port(address);
+    pub(super) fn listen(&mut self, address: Address, shares_port: bool) -> Result<Key, Errno> {
+        let address = address.as_ip().map_or(address, |ip| self.with_port(ip).into());
         let collides = |other: &Socket| {
-            (covers(address, other.local) || covers(other.local, address))
+            (covers(&address, &other.local) || covers(&other.local, &address))
                 && !(shares_port
                     && matches!(other.state, State::Listening { shares_port: true, .. }))
         };
-        if self.listeners_on(address.port()).any(|(_, other)| collides(other)) {
+        if self.listeners_on(&address).any(|(_, other)| collides(other)) {
             return Err(Errno::EADDRINUSE);
         }
         let state = State::Listening { backlog: VecDeque::new(), shares_port };
-        let key = self.sockets.insert(Socket::new(state, address, address));
-        self.listeners.entry(address.port()).or_default().push(key);
+        let key = self.sockets.insert(Socket::new(state, address.clone(), address.clone()));
+        self.listeners.entry(wildcard(&address)).or_default().push(key);
         Ok(key)
     }
 
-    pub(super) fn connect(&mut self, remote: SocketAddr, local: Option<SocketAddr>) -> Key {
-        let local = self.with_port(local.unwrap_or((remote.ip(), 0).into()));
-        let key = self.new_stream(State::Connecting, local, remote);
+    pub(super) fn connect(&mut self, remote: Address, local: Option<SocketAddr>) -> Key {
+        let local = remote.as_ip().map_or(Address::Unnamed, |remote| {
+            self.with_port(local.unwrap_or((remote.ip(), 0).into())).into()
+        });
+        let key = self.new_stream(State::Connecting, local.clone(), remote);
         let delay = self.latency(local);
         self.after(delay, key, Self::shake_hands);
         key
@@ -101,23 +105,24 @@ impl Kernel {
     /// Two connected sockets whose buffers have no limit.
     pub(super) fn pair(&mut self) -> (Key, Key) {
         let [near, far] = [(); 2].map(|()| self.with_port((Ipv4Addr::LOCALHOST, 0).into()));
-        let near_end = self.sockets.insert(Socket::new(State::Connected, near, far));
-        let far_end = self.sockets.insert(Socket::new(State::Connected, far, near));
+        let near_end = self.sockets.insert(Socket::new(State::Connected, near.into(), far.into()));
+        let far_end = self.sockets.insert(Socket::new(State::Connected, far.into(), near.into()));
         self.join(near_end, far_end);
         (near_end, far_end)
     }
 
-    fn with_port(&mut self, mut address: SocketAddr) -> SocketAddr {
+    pub(super) fn with_port(&mut self, mut address: SocketAddr) -> SocketAddr {
         while address.port() == 0 {
             self.last_port = self.last_port.checked_add(1).unwrap_or(FIRST_FREE_PORT);
-            if self.listeners_on(self.last_port).next().is_none() {
+            let candidate = SocketAddr::new(address.ip(), self.last_port);
+            if self.listeners_on(&candidate.into()).next().is_none() {
                 address.set_port(self.last_port);
             }
         }
         address
     }
 
-    fn new_stream(&mut self, state: State, local: SocketAddr, remote: SocketAddr) -> Key {
+    fn new_stream(&mut self, state: State, local: Address, remote: Address) -> Key {
         let (window, send_buffer) = (self.faults.buffer_size(), self.faults.buffer_size());
         self.sockets.insert(Socket { window, send_buffer, ..Socket::new(state, local, remote) })
     }
@@ -142,7 +147,7 @@ impl Kernel {
         }
         let Some(Socket { state, local, peer, .. }) = self.sockets.remove(key) else { return };
         if let State::Listening { backlog, .. } = state {
-            self.listeners.entry(local.port()).or_default().retain(|&other| other != key);
+            self.listeners.entry(wildcard(&local)).or_default().retain(|&other| other != key);
             backlog.into_iter().for_each(|waiting| self.close(waiting, true));
         }
         peer.into_iter().for_each(|peer| self.send_reset(peer));
@@ -159,7 +164,7 @@ impl Kernel {
             if socket.orphaned && (!socket.is_connected() || socket.output == Output::FinSent) {
                 self.sockets.remove(key);
             } else if !socket.transmitting && self.can_transmit(key) {
-                let local = socket.local;
+                let local = socket.local.clone();
                 self.socket(key).transmitting = true;
                 let delay = self.latency(local);
                 self.after(delay, key, Self::transmit);
@@ -175,7 +180,7 @@ impl Kernel {
             && if socket.outbox.is_empty() { socket.output == Output::FinQueued } else { !is_full }
     }
 
-    fn latency(&mut self, sender: SocketAddr) -> u64 {
+    fn latency(&mut self, sender: impl Display) -> u64 {
         if self.disrupts(Disruption::Stall, sender) {
             self.faults.stall()
         } else {
@@ -230,9 +235,10 @@ impl Kernel {
     }
 
     fn shake_hands(&mut self, client: Key) {
-        let &mut Socket { local, remote, .. } = self.socket(client);
-        let listener = self.listener_for(remote);
-        let Some(listener) = listener.filter(|_| !self.disrupts(Disruption::FailedConnect, local))
+        let Socket { local, remote, .. } = self.socket(client);
+        let (local, remote) = (local.clone(), remote.clone());
+        let listener = self.listener_for(&remote);
+        let Some(listener) = listener.filter(|_| !self.disrupts(Disruption::FailedConnect, &local))
         else {
             return self.socket(client).reset();
         };
@@ -245,26 +251,27 @@ impl Kernel {
         self.stir(listener);
     }
 
-    fn listeners_on(&self, port: u16) -> impl Iterator<Item = (Key, &Socket)> {
-        let keys = self.listeners.get(&port).into_iter().flatten();
+    fn listeners_on(&self, address: &Address) -> impl Iterator<Item = (Key, &Socket)> {
+        let keys = self.listeners.get(&wildcard(address)).into_iter().flatten();
         keys.map(|&key| (key, &self.sockets[key.index()]))
     }
 
-    fn listener_for(&mut self, address: SocketAddr) -> Option<Key> {
-        let listeners = self.listeners_on(address.port());
-        let willing = listeners.filter(|(_, listener)| covers(listener.local, address));
+    fn listener_for(&mut self, address: &Address) -> Option<Key> {
+        let listeners = self.listeners_on(address);
+        let willing = listeners.filter(|(_, listener)| covers(&listener.local, address));
         let keys: Vec<_> = willing.map(|(key, _)| key).collect();
         (!keys.is_empty()).then(|| *self.faults.random.pick(&keys))
     }
 
     fn transmit(&mut self, key: Key) {
         let socket = self.socket(key);
-        let (local, peer) = (socket.local, socket.peer.expect("only connected sockets transmit"));
+        let (local, peer) =
+            (socket.local.clone(), socket.peer.expect("only connected sockets transmit"));
         if !socket.is_connected() {
             return;
         }
         // After each of these it stays `transmitting`, and so sends nothing more.
-        if self.disrupts(Disruption::Reset, local) {
+        if self.disrupts(Disruption::Reset, &local) {
             self.send_reset(key);
             return self.send_reset(peer);
         }
@@ -299,8 +306,16 @@ impl Kernel {
     }
 }
 
-/// Whether a listener on `bound` takes connections to `address`, which has the same port.
-fn covers(bound: SocketAddr, address: SocketAddr) -> bool {
-    bound.ip() == address.ip()
-        || bound.ip().is_unspecified() && (bound.is_ipv6() || address.is_ipv4())
+/// The same for all addresses that could collide: those with one port, or one name.
+fn wildcard(address: &Address) -> Address {
+    let any = |ip: SocketAddr| Address::Ip((Ipv4Addr::UNSPECIFIED, ip.port()).into());
+    address.as_ip().map_or_else(|| address.clone(), any)
+}
+
+/// Whether a listener on `bound` takes connections to `address`, which has the same [`wildcard`].
+pub(super) fn covers(bound: &Address, address: &Address) -> bool {
+    bound.as_ip().zip(address.as_ip()).is_none_or(|(bound, address)| {
+        bound.ip() == address.ip()
+            || bound.ip().is_unspecified() && (bound.is_ipv6() || address.is_ipv4())
+    })
 }

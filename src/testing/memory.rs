@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::os::fd::RawFd;
+use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::thread;
@@ -12,12 +12,15 @@ use bytes::BufMut;
 use super::faults::{Disruption, Nuisance};
 use super::kernel::Kernel;
 use super::socket::State;
-use crate::buffer::{Chunk, Room};
+use crate::buffer::{Chunk, Parcel, Room};
 use crate::slab::Key;
 use crate::sync::{Mutex, MutexGuard, lock};
 use crate::sys::errno::{self, Errno};
 use crate::sys::options::{ListenOptions, StreamOptions};
-use crate::transport::{Acceptor, Network, Transport};
+use crate::sys::{Address, Credentials};
+use crate::transport::{
+    Acceptor, System, Transport, cannot_pass_descriptors, check_descriptor_count,
+};
 
 /// One machine, on which every address is local and every name means loopback.
 #[derive(Clone)]
@@ -51,11 +54,11 @@ impl Kernel {
     }
 }
 
-impl Network for Memory {
+impl System for Memory {
     fn look_up(&self, name: &str) -> io::Result<Vec<SocketAddr>> {
         let port =
             name.rsplit(':').next().and_then(|port| port.parse().ok()).ok_or(Errno::EINVAL)?;
-        let addresses =
+        let addresses: Vec<SocketAddr> =
             vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
         if self.kernel().disrupts(Disruption::FailedLookup, addresses[0]) {
             return Err(io::Error::other("the name server does not answer"));
@@ -65,26 +68,33 @@ impl Network for Memory {
 
     fn listen(
         &self,
-        address: SocketAddr,
+        address: &Address,
         options: &ListenOptions,
-        _: &StreamOptions,
+        accepted: &StreamOptions,
     ) -> io::Result<Box<dyn Acceptor>> {
-        let key = self.kernel().listen(address, options.reuse_port)?;
+        let shares_port = options.reuse_port && address.as_ip().is_some();
+        let key = self.kernel().listen(address.clone(), shares_port)?;
+        self.kernel().socket(key).max_descriptors = accepted.max_descriptors;
         Ok(self.own(key))
     }
 
     fn connect(
         &self,
-        remote: SocketAddr,
+        remote: &Address,
         local: Option<SocketAddr>,
-        _: &StreamOptions,
+        options: &StreamOptions,
     ) -> io::Result<Box<dyn Transport>> {
         let mut kernel = self.kernel();
         if kernel.disrupts(Disruption::FailedConnect, remote) {
             let errors = [Errno::EMFILE, Errno::EADDRNOTAVAIL, Errno::ENETUNREACH];
             return Err((*kernel.faults.random.pick(&errors)).into());
         }
-        Ok(self.own(kernel.connect(remote, local)))
+        if remote.as_ip().is_none() && kernel.faults.annoys(Nuisance::WouldBlock) {
+            return Err(Errno::EAGAIN.into());
+        }
+        let key = kernel.connect(remote.clone(), local);
+        kernel.socket(key).max_descriptors = options.max_descriptors;
+        Ok(self.own(key))
     }
 }
 
@@ -108,6 +118,22 @@ impl Descriptor {
         let result = call(&mut kernel);
         kernel.stir(self.key);
         result
+    }
+
+    fn send_parcel(&self, parcel: &Parcel) -> io::Result<Option<usize>> {
+        if !self.memory.kernel().socket(self.key).is_unix() {
+            return Err(cannot_pass_descriptors());
+        }
+        let Some(count) = self.send([&parcel.bytes()[..]].into_iter())? else { return Ok(None) };
+        let mut kernel = self.memory.kernel();
+        let socket = kernel.socket(self.key);
+        let position = socket.acknowledged + socket.outbox.len() as u64 - count as u64;
+        if let Some(peer) = socket.peer.and_then(|peer| kernel.sockets.get_mut(peer)) {
+            for descriptor in parcel.descriptors() {
+                peer.descriptors.push_back((position, descriptor.try_clone()?));
+            }
+        }
+        Ok(Some(count))
     }
 
     fn send<'a>(
@@ -140,8 +166,8 @@ impl Acceptor for Descriptor {
 
     fn accept(&self) -> io::Result<Option<Box<dyn Transport>>> {
         let accept = |kernel: &mut Kernel| {
-            let address = kernel.socket(self.key).local;
-            if kernel.disrupts(Disruption::FailedAccept, address) {
+            let address = kernel.socket(self.key).local.clone();
+            if kernel.disrupts(Disruption::FailedAccept, &address) {
                 return Err(Errno::EMFILE);
             }
             let State::Listening { backlog, .. } = &mut kernel.socket(self.key).state else {
@@ -152,13 +178,14 @@ impl Acceptor for Descriptor {
                 kernel.close(accepted, true);
                 return Err(Errno::ECONNABORTED);
             }
+            kernel.socket(accepted).max_descriptors = kernel.socket(self.key).max_descriptors;
             Ok(accepted)
         };
         Ok(errno::nonblocking(|| self.unreliably(accept))?.map(|key| self.memory.own(key) as _))
     }
 
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        Ok(self.memory.kernel().socket(self.key).local)
+    fn local_addr(&self) -> io::Result<Address> {
+        Ok(self.memory.kernel().socket(self.key).local.clone())
     }
 }
 
@@ -173,18 +200,33 @@ impl Transport for Descriptor {
     }
 
     fn read(&mut self, room: &mut Room<'_>) -> io::Result<Option<usize>> {
-        errno::nonblocking(|| {
+        let count = errno::nonblocking(|| {
             self.unreliably(|kernel| {
-                let most = kernel.socket(self.key).readable_len()?.min(room.remaining_mut());
+                let socket = kernel.socket(self.key);
+                // A read brings the descriptors of one message at most.
+                let next = socket.descriptors.get(socket.descriptors_read());
+                let limit = next.map_or(u64::MAX, |(position, _)| position + 1 - socket.bytes_read);
+                let most = socket.readable_len()?.min(room.remaining_mut());
+                let most = most.min(limit.try_into().unwrap_or(usize::MAX));
                 let count = kernel.faults.portion(most);
                 let inbox = &mut kernel.socket(self.key).inbox;
                 room.put_slice(&inbox.make_contiguous()[..count]);
                 inbox.drain(..count);
                 kernel.socket(self.key).window += kernel.faults.buffer_growth(count);
+                kernel.socket(self.key).bytes_read += count as u64;
                 kernel.bytes_moved += count as u64;
                 Ok(count)
             })
-        })
+        })?;
+        let mut kernel = self.memory.kernel();
+        let socket = kernel.socket(self.key);
+        check_descriptor_count(socket.descriptors_read(), socket.max_descriptors).map(|()| count)
+    }
+
+    fn take_descriptor(&mut self) -> Option<OwnedFd> {
+        let mut kernel = self.memory.kernel();
+        let socket = kernel.socket(self.key);
+        (socket.descriptors_read() > 0).then(|| socket.descriptors.pop_front())?.map(|(_, fd)| fd)
     }
 
     fn write(&mut self, chunk: Chunk<'_>) -> io::Result<Option<usize>> {
@@ -195,6 +237,7 @@ impl Transport for Descriptor {
                 let count = region.file().read_at(&mut bytes, region.offset())?;
                 self.send([&bytes[..count]].into_iter())
             }
+            Chunk::Parcel(parcel) => self.send_parcel(parcel),
         }
     }
 
@@ -217,12 +260,16 @@ impl Transport for Descriptor {
         self.resets_on_drop = false;
     }
 
-    fn local_addr(&self) -> Option<SocketAddr> {
+    fn local_addr(&self) -> Option<Address> {
         Acceptor::local_addr(self).ok()
     }
 
-    fn peer_addr(&self) -> SocketAddr {
-        self.memory.kernel().socket(self.key).remote
+    fn peer_addr(&self) -> Address {
+        self.memory.kernel().socket(self.key).remote.clone()
+    }
+
+    fn peer_credentials(&self) -> Option<Credentials> {
+        self.memory.kernel().socket(self.key).is_unix().then(Credentials::own)
     }
 }
 

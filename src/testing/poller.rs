@@ -75,7 +75,8 @@ impl Poller for MemoryPoller {
             io::Error::new(io::ErrorKind::Unsupported, "a test loop has no real descriptors")
         })?;
         let socket = kernel.socket(key);
-        let (address, mut failure) = (socket.local, socket.watch.and_then(|watch| watch.failure));
+        let (address, mut failure) =
+            (socket.local.clone(), socket.watch.and_then(|watch| watch.failure));
         let may_fail = old == Interest::NONE && !matches!(socket.state, State::Listening { .. });
         if may_fail && kernel.disrupts(Disruption::FailedRegistration, address) {
             // epoll says so at once, and kqueue in the next wait.

@@ -1,16 +1,16 @@
-//! One TCP socket as Linux shows it to its owner. The kernel moves the bytes between two of them.
+//! One stream socket as Linux shows it to its owner. The kernel moves the bytes between two of them.
 
 use std::collections::VecDeque;
-use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
 
 use crate::slab::Key;
-use crate::sys::Interest;
 use crate::sys::errno::Errno;
+use crate::sys::{Address, Interest};
 
 pub(super) struct Socket {
     pub state: State,
-    pub local: SocketAddr,
-    pub remote: SocketAddr,
+    pub local: Address,
+    pub remote: Address,
     pub peer: Option<Key>,
     pub watch: Option<Watch>,
     /// Closed by its owner, and kept only to send the rest of its output.
@@ -20,6 +20,10 @@ pub(super) struct Socket {
     pub inbox: VecDeque<u8>,
     /// The most that the inbox holds.
     pub window: usize,
+    pub bytes_read: u64,
+    /// Each with the position in the input of the byte that it comes with.
+    pub descriptors: VecDeque<(u64, OwnedFd)>,
+    pub max_descriptors: usize,
 
     pub output: Output,
     /// Not acknowledged. A byte is acknowledged as it enters the peer's inbox.
@@ -67,7 +71,7 @@ pub(super) struct Watch {
 
 impl Socket {
     /// Its buffers have no limit yet.
-    pub(super) fn new(state: State, local: SocketAddr, remote: SocketAddr) -> Self {
+    pub(super) fn new(state: State, local: Address, remote: Address) -> Self {
         Self {
             state,
             local,
@@ -78,6 +82,9 @@ impl Socket {
             input: Input::Open,
             inbox: VecDeque::new(),
             window: usize::MAX,
+            bytes_read: 0,
+            descriptors: VecDeque::new(),
+            max_descriptors: 0,
             output: Output::Open,
             outbox: VecDeque::new(),
             send_buffer: 0,
@@ -88,6 +95,15 @@ impl Socket {
 
     pub(super) fn is_connected(&self) -> bool {
         matches!(self.state, State::Connected)
+    }
+
+    pub(super) fn is_unix(&self) -> bool {
+        self.local.as_ip().is_none()
+    }
+
+    /// How many descriptors have come with what has been read.
+    pub(super) fn descriptors_read(&self) -> usize {
+        self.descriptors.partition_point(|(position, _)| *position < self.bytes_read)
     }
 
     /// Whether data that arrives is kept. If not, it is answered by a reset.
@@ -141,7 +157,11 @@ impl Socket {
     }
 
     /// Takes an RST. The inbox stays readable, and the outbox stays unacknowledged.
+    /// On a Unix socket that looks like a clean end.
     pub(super) fn reset(&mut self) {
+        if self.is_unix() && self.is_connected() && self.input == Input::Open {
+            self.input = Input::Cut;
+        }
         self.state = State::Broken(Some(match (&self.state, self.input, self.output) {
             (State::Connecting, ..) => Errno::ECONNREFUSED,
             (State::Connected, Input::Open, _) => Errno::ECONNRESET,

@@ -111,10 +111,10 @@ impl World {
 }
 
 fn host(memory: &Memory, time: &Arc<AtomicU64>) -> Host {
-    let network = Arc::new(memory.clone());
+    let system = Arc::new(memory.clone());
     let memory = memory.clone();
     let blocking = BlockingPool::Simulated(Arc::new(move |job| memory.kernel().offload(job)));
-    Host { clock: Clock::manual(Arc::clone(time)), blocking, network }
+    Host { clock: Clock::manual(Arc::clone(time)), blocking, system }
 }
 
 impl Member {

@@ -1,50 +1,32 @@
 //! The seams, on the system's TCP sockets.
 
 use std::io;
-use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 
-use super::{Acceptor, Network, Transport};
+use super::{Acceptor, Transport, cannot_pass_descriptors};
 use crate::buffer::{Chunk, Room};
 use crate::sys::errno::Errno;
 use crate::sys::options::{ListenOptions, StreamOptions};
-use crate::sys::{file, options, socket, stream};
+use crate::sys::{Address, file, options, socket, stream};
 
-pub(crate) struct SystemNetwork;
-
-impl Network for SystemNetwork {
-    fn look_up(&self, name: &str) -> io::Result<Vec<SocketAddr>> {
-        Ok(name.to_socket_addrs()?.collect())
-    }
-
-    fn listen(
-        &self,
-        address: SocketAddr,
-        options: &ListenOptions,
-        accepted: &StreamOptions,
-    ) -> io::Result<Box<dyn Acceptor>> {
-        let socket = socket::listen(address, options, accepted)?;
-        Ok(Box::new(TcpAcceptor { socket, to_set: (!options::ARE_INHERITED).then_some(*accepted) }))
-    }
-
-    fn connect(
-        &self,
-        remote: SocketAddr,
-        local: Option<SocketAddr>,
-        options: &StreamOptions,
-    ) -> io::Result<Box<dyn Transport>> {
-        Ok(Box::new(Tcp::new(socket::connect(remote, local, options)?, remote)))
-    }
-}
-
-pub(crate) struct TcpAcceptor {
+pub(super) struct TcpAcceptor {
     socket: TcpListener,
     /// `None` if accepted sockets inherit them.
     to_set: Option<StreamOptions>,
 }
 
 impl TcpAcceptor {
-    pub(crate) fn adopt(socket: TcpListener, accepted: &StreamOptions) -> io::Result<Self> {
+    pub(super) fn listen(
+        address: SocketAddr,
+        options: &ListenOptions,
+        accepted: &StreamOptions,
+    ) -> io::Result<Self> {
+        let socket = socket::listen(address, options, accepted)?;
+        Ok(Self { socket, to_set: (!options::ARE_INHERITED).then_some(*accepted) })
+    }
+
+    pub(super) fn adopt(socket: TcpListener, accepted: &StreamOptions) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
         // Options set on it now would miss the connections that are in its backlog already.
         Ok(Self { socket, to_set: Some(*accepted) })
@@ -66,12 +48,12 @@ impl Acceptor for TcpAcceptor {
         Ok(Some(Box::new(tcp)))
     }
 
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.socket.local_addr()
+    fn local_addr(&self) -> io::Result<Address> {
+        self.socket.local_addr().map(Address::Ip)
     }
 }
 
-pub(crate) struct Tcp {
+pub(super) struct Tcp {
     stream: TcpStream,
     /// Kept, because the kernel forgets it on a reset, which is when logs want it.
     peer: SocketAddr,
@@ -86,11 +68,11 @@ enum Phase {
 }
 
 impl Tcp {
-    fn new(stream: TcpStream, peer: SocketAddr) -> Self {
+    pub(super) fn new(stream: TcpStream, peer: SocketAddr) -> Self {
         Self { stream, peer, phase: Phase::Open }
     }
 
-    pub(crate) fn adopt(stream: TcpStream, options: &StreamOptions) -> io::Result<Self> {
+    pub(super) fn adopt(stream: TcpStream, options: &StreamOptions) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
         options::configure(&stream, options)?;
         stream.peer_addr().map(|peer| Self::new(stream, peer))
@@ -120,6 +102,7 @@ impl Transport for Tcp {
             Chunk::File(region, len) => {
                 file::send(self.stream.as_fd(), region.file(), region.offset(), len)
             }
+            Chunk::Parcel(_) => Err(cannot_pass_descriptors()),
         }
     }
 
@@ -143,12 +126,12 @@ impl Transport for Tcp {
         self.phase = Phase::Closed;
     }
 
-    fn local_addr(&self) -> Option<SocketAddr> {
-        self.stream.local_addr().ok()
+    fn local_addr(&self) -> Option<Address> {
+        self.stream.local_addr().ok().map(Address::Ip)
     }
 
-    fn peer_addr(&self) -> SocketAddr {
-        self.peer
+    fn peer_addr(&self) -> Address {
+        self.peer.into()
     }
 }
 

@@ -80,7 +80,7 @@ fn a_registration_that_fails_closes_its_socket_and_says_why() {
 fn a_poller_that_spins_is_rebuilt_under_traffic_and_nothing_is_lost() {
     let group = EventLoopGroup::builder().loops(1).spin_threshold(20).build().unwrap();
     let server = ServerBootstrap::new(&group).pipeline(|p| p.handler(echo(Log::default().probe())));
-    let (address, sent) = (server.bind("127.0.0.1:0").unwrap().local_addr(), pattern(8 * MIB));
+    let (address, sent) = (ip_of(&server.bind("127.0.0.1:0").unwrap()), pattern(8 * MIB));
     let client = connect(address);
     thread::scope(|scope| {
         scope.spawn(|| (&client).write_all(&sent).unwrap());

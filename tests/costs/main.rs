@@ -42,7 +42,7 @@ impl Bench {
     fn new<M>(build: impl Fn(PipelineBuilder) -> Pipeline<M> + Send + Sync + 'static) -> Self {
         let embedded = EmbeddedLoop::new().unwrap();
         let server = ServerBootstrap::new(embedded.handle()).pipeline(build).bind("127.0.0.1:0");
-        Self { address: server.unwrap().local_addr(), embedded }
+        Self { address: support::ip_of(&server.unwrap()), embedded }
     }
 
     fn frames() -> Self {

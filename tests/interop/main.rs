@@ -109,7 +109,8 @@ fn nettys_client_against_our_server() {
         .pipeline(move |p| checking(p, verdict.lock().unwrap().take()))
         .bind("127.0.0.1:0")
         .unwrap();
-    let _netty = Netty::start(&["connect", &server.local_addr().port().to_string()]);
+    let _netty =
+        Netty::start(&["connect", &server.local_addr().as_ip().unwrap().port().to_string()]);
     assert_eq!(unanswered.wait_timeout(Duration::from_secs(60)).unwrap(), 0);
 }
 

@@ -1,6 +1,6 @@
 //! `kqueue` and `kevent` for Linux, written from kqueue(2) to test the real back end against.
 //!
-//! `--cfg kqueue_model="rich"` or `"spare"` compiles this in place of `sys/kqueue/calls.rs`. The
+//! `EDDYLINE_KQUEUE_MODEL=rich` or `spare` compiles this in place of `sys/kqueue/calls.rs`. The
 //! spare model has no EVFILT_USER and only timers in milliseconds, like older NetBSD and OpenBSD.
 //! Where systems differ, the model does what is hardest on its caller.
 

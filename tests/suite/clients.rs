@@ -66,7 +66,10 @@ fn a_name_is_looked_up_and_a_local_address_is_used() {
     let bootstrap = Bootstrap::new(&rig.group).local_addr("127.0.0.1:0".parse().unwrap());
     let channel = done(dial(&rig, bootstrap.clone(), ("localhost", address.port())));
     let (_peer, seen_by_server) = listener.accept().unwrap();
-    assert_eq!(done(channel.call(|_: &mut Probe, cx| Ok(cx.local_addr()))), Some(seen_by_server));
+    assert_eq!(
+        done(channel.call(|_: &mut Probe, cx| Ok(cx.local_addr()))),
+        Some(seen_by_server.into())
+    );
     assert_fails(
         outcome(dial(&rig, bootstrap.clone(), "[::1]:1")),
         "no address of the local address's family",
@@ -140,7 +143,7 @@ mod stalling {
         });
         let server = server.recv().unwrap().unwrap();
         let backlog: Vec<_> = (0..16)
-            .map_while(|_| TcpStream::connect_timeout(&server.local_addr(), ms(200)).ok())
+            .map_while(|_| TcpStream::connect_timeout(&ip_of(&server), ms(200)).ok())
             .collect();
         assert!(backlog.len() < 16, "the backlog setting has no effect");
         Stalled { _backlog: backlog, server, _stop: stop }
@@ -171,9 +174,12 @@ mod stalling {
             let channel = done(dial(
                 &rig,
                 Bootstrap::new(&rig.group),
-                vec![refusing, stalled.server.local_addr(), good],
+                vec![refusing, ip_of(&stalled.server), good],
             ));
-            assert_eq!(done(channel.call(|_: &mut Probe, cx| Ok(cx.peer_addr()))), Some(good));
+            assert_eq!(
+                done(channel.call(|_: &mut Probe, cx| Ok(cx.peer_addr()))),
+                Some(good.into())
+            );
             rig.assert_idle();
             assert_eq!(
                 (rig.log.all(), open_descriptors()),

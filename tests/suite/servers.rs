@@ -92,14 +92,16 @@ fn a_failed_bind_says_why() {
     ] {
         assert_fails(server().child_options(options).bind("127.0.0.1:0"), complaint);
     }
-    assert!(server().bind(" localhost:0\r\n").unwrap().local_addr().ip().is_loopback());
+    assert!(
+        server().bind(" localhost:0\r\n").unwrap().local_addr().as_ip().unwrap().ip().is_loopback()
+    );
 }
 
 #[test]
 fn closing_a_server_leaves_its_channels_open_and_its_port_free_to_restart_on() {
     let group = group("w", 1);
     let server = bind(ServerBootstrap::new(&group));
-    let (address, client) = (server.local_addr(), connect(server.local_addr()));
+    let (address, client) = (ip_of(&server), connect(server.local_addr()));
     assert_echoes(&client, b"before");
     done(server.close());
     assert_echoes(&client, b"after");
@@ -121,11 +123,15 @@ fn v6_only_decides_whether_ipv4_can_share_the_port() {
     let group = group("w", 1);
     let v4 = echoing(ServerBootstrap::new(&group)).bind("0.0.0.0:0").unwrap();
     let v6 = |only| {
-        echoing(ServerBootstrap::new(&group).v6_only(only)).bind(("::", v4.local_addr().port()))
+        echoing(ServerBootstrap::new(&group).v6_only(only))
+            .bind(("::", v4.local_addr().as_ip().unwrap().port()))
     };
     assert_fails(v6(false), "in use");
     assert_echoes(
-        &connect((std::net::Ipv6Addr::LOCALHOST, v6(true).unwrap().local_addr().port()).into()),
+        &connect((
+            std::net::Ipv6Addr::LOCALHOST,
+            v6(true).unwrap().local_addr().as_ip().unwrap().port(),
+        )),
         b"six",
     );
 }
@@ -180,7 +186,7 @@ fn the_listeners_handler_can_refuse_and_a_panic_in_it_or_the_pipeline_costs_one_
             assert_ne!(built.all().len(), 3);
             p.handler(echo(Log::default().probe()))
         });
-    let address = server.bind("127.0.0.1:0").unwrap().local_addr();
+    let address = ip_of(&server.bind("127.0.0.1:0").unwrap());
     assert_eq!([address; 3].map(is_refused), [true; 3]);
     let welcome = connect(address);
     assert_echoes(&welcome, b"welcome");
@@ -194,7 +200,7 @@ fn connections_over_the_limit_are_reset_until_one_closes() {
     let server = ServerBootstrap::new(&group)
         .max_connections(2)
         .pipeline(move |p| p.handler(echo(entries.probe())));
-    let address = server.bind("127.0.0.1:0").unwrap().local_addr();
+    let address = ip_of(&server.bind("127.0.0.1:0").unwrap());
     let admitted = [connect(address), connect(address)];
     admitted.iter().for_each(|client| assert_echoes(client, b"admitted"));
     assert!(is_refused(address));

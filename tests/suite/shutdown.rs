@@ -27,7 +27,7 @@ fn listeners_stop_first_then_handlers_are_told_and_channels_drain() {
             }))
         });
         let server = server.bind("127.0.0.1:0").unwrap();
-        let client = connect(*address.get_or_init(|| server.local_addr()));
+        let client = connect(*address.get_or_init(|| ip_of(&server)));
         rig.log.wait_for("active");
         let terminated = rig.group.shutdown_gracefully(Duration::ZERO, Duration::MAX);
         done(server.closed());
@@ -110,7 +110,7 @@ fn whatever_races_a_shutdown_runs_or_is_refused_and_nothing_leaks() {
             let (entries, ran) = (log.clone(), Arc::new(AtomicUsize::new(0)));
             let server =
                 ServerBootstrap::new(&group).pipeline(move |p| p.handler(echo(entries.probe())));
-            let address = server.bind("127.0.0.1:0").unwrap().local_addr();
+            let address = ip_of(&server.bind("127.0.0.1:0").unwrap());
             let client = connect(address);
             let channel = log.channel::<Frame>(0);
             thread::scope(|scope| {

@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 use std::io::IoSlice;
 use std::{fmt, mem};
 
-use super::{Appender, FileRegion, Frame, Payload, pool};
+use super::{Appender, FileRegion, Frame, Parcel, Payload, pool};
 use crate::hint::{out_of_line, rarely};
 
 /// Smaller buffers are copied together, which costs less than an `iovec` and a reference each.
@@ -51,6 +51,7 @@ pub struct ChannelOutboundBuffer {
 enum Piece {
     Frame(Frame),
     File(FileRegion),
+    Parcel(Parcel),
 }
 
 /// What one system call should send.
@@ -60,6 +61,8 @@ pub enum Chunk<'a> {
     Slices(&'a [IoSlice<'a>]),
     /// The first bytes of a region.
     File(&'a FileRegion, usize),
+    /// A parcel of which nothing has been sent.
+    Parcel(&'a Parcel),
 }
 
 thread_local! {
@@ -72,6 +75,7 @@ impl Chunk<'_> {
         match self {
             Self::Slices(slices) => slices.iter().map(|slice| slice.len()).sum(),
             Self::File(_, len) => *len,
+            Self::Parcel(parcel) => parcel.bytes().len(),
         }
     }
 }
@@ -81,13 +85,14 @@ impl Piece {
         match self {
             Self::Frame(frame) => frame.len() as u64,
             Self::File(region) => region.len(),
+            Self::Parcel(parcel) => parcel.bytes().len() as u64,
         }
     }
 
     fn as_bytes(&self) -> Option<&[u8]> {
         match self {
             Self::Frame(frame) => Some(frame),
-            Self::File(_) => None,
+            Self::File(_) | Self::Parcel(_) => None,
         }
     }
 }
@@ -132,6 +137,7 @@ impl ChannelOutboundBuffer {
                 }
             }
             Payload::File(region) => self.put_piece(Piece::File(region)),
+            Payload::Parcel(parcel) => self.put_piece(Piece::Parcel(parcel)),
             Payload::Parts(parts) => self.put_parts(parts),
         }
     }
@@ -237,13 +243,14 @@ impl ChannelOutboundBuffer {
                 let len = flushed.min(region.len()).min(BYTES_PER_SENDFILE);
                 send(Chunk::File(region, len as usize))
             }
+            Some(Piece::Parcel(parcel)) => send(Chunk::Parcel(parcel)),
             // Clearing room for `IOV_MAX` slices takes longer than filling a few.
             Some(Piece::Frame(_)) if self.pieces.len() < 32 => self.gather::<32, T>(allowed, send),
             Some(Piece::Frame(_)) => self.gather::<IOV_MAX, T>(allowed, send),
         }
     }
 
-    /// Takes up to `N` slices and `allowed` bytes, and stops at a file.
+    /// Takes up to `N` slices and `allowed` bytes, and stops at a file or a parcel.
     #[inline(never)]
     fn gather<const N: usize, T>(
         &self,
@@ -275,6 +282,13 @@ impl ChannelOutboundBuffer {
                 Piece::File(region) => {
                     region.advance(step);
                     self.in_files -= step;
+                }
+                Piece::Parcel(_) if step == 0 => {}
+                // Its descriptors have gone with the first byte.
+                Piece::Parcel(parcel) => {
+                    let mut rest = parcel.bytes().clone();
+                    rest.advance(step as usize);
+                    *piece = Piece::Frame(rest);
                 }
             }
             if piece.len() > 0 {
@@ -319,6 +333,7 @@ impl ChannelOutboundBuffer {
             self.tail_start -= piece.len();
             match piece {
                 Piece::File(region) => self.in_files -= region.len(),
+                Piece::Parcel(_) => {}
                 Piece::Frame(mut frame) => {
                     frame.truncate(position.saturating_sub(self.tail_start) as usize);
                     self.push(Piece::Frame(frame));
@@ -340,6 +355,7 @@ impl ChannelOutboundBuffer {
         let parts = self.pieces.into_iter().map(|piece| match piece {
             Piece::Frame(frame) => Payload::Frame(frame),
             Piece::File(region) => Payload::File(region),
+            Piece::Parcel(parcel) => Payload::Parcel(parcel),
         });
         parts.collect()
     }

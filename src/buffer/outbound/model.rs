@@ -81,6 +81,7 @@ impl CheckedBuffer {
                 self.stream.extend(read(region, region.len() as usize));
                 self.files.push(start..self.stream.len());
             }
+            Payload::Parcel(parcel) => self.stream.extend(&parcel.bytes()[..]),
             Payload::Parts(parts) => parts.iter().for_each(|part| self.record(part)),
         }
         assert_eq!(payload.len(), (self.stream.len() - start) as u64);
@@ -114,6 +115,7 @@ fn bytes_of(chunk: Chunk<'_>) -> Vec<u8> {
             slices.iter().map(|slice| &slice[..]).collect::<Vec<_>>().concat()
         }
         Chunk::File(region, len) => read(region, len),
+        Chunk::Parcel(parcel) => parcel.bytes().to_vec(),
     };
     assert_eq!(chunk.len(), bytes.len());
     bytes

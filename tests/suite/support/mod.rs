@@ -5,7 +5,7 @@ mod rig;
 
 use std::fs::File;
 use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -57,7 +57,7 @@ pub fn assert_fails<T, E: ToString>(result: Result<T, E>, expected: &str) {
     assert!(message.contains(expected), "{message:?} does not say {expected:?}");
 }
 
-pub fn connect(address: SocketAddr) -> TcpStream {
+pub fn connect(address: impl ToSocketAddrs) -> TcpStream {
     patient(TcpStream::connect(address).unwrap())
 }
 
@@ -158,4 +158,8 @@ pub fn in_own_process<F: FnOnce()>(test: F) {
 pub fn open_descriptors() -> usize {
     // SAFETY: F_GETFD only asks.
     (0..1024).filter(|&fd| unsafe { libc::fcntl(fd, libc::F_GETFD) } >= 0).count()
+}
+
+pub fn ip_of(server: &eddyline::Server) -> SocketAddr {
+    server.local_addr().as_ip().unwrap()
 }

@@ -50,7 +50,13 @@ impl Rig {
     ) -> SocketAddr {
         let log = self.log.clone();
         let bootstrap = ServerBootstrap::new(&self.group).child_options(options);
-        bootstrap.pipeline(move |p| build(p, log.probe())).bind("127.0.0.1:0").unwrap().local_addr()
+        bootstrap
+            .pipeline(move |p| build(p, log.probe()))
+            .bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .as_ip()
+            .unwrap()
     }
 
     pub fn serve<O: 'static, M>(
