@@ -39,6 +39,8 @@ pub enum ErrorKind {
     },
     /// The peer's input ended inside a frame.
     Truncated,
+    /// A TLS peer's input ended without close_notify, so the rest may have been cut off.
+    NoCloseNotify,
     /// The peer broke the protocol in some other way.
     Protocol(Cause),
     /// Something did not happen in time.
@@ -121,7 +123,9 @@ impl Error {
         match self.kind() {
             Io { source, .. } if comes_from_peer(source) => Fault::Peer,
             Io { .. } | Full { .. } => Fault::System,
-            FrameTooLong { .. } | Truncated | Protocol(_) | TimedOut { .. } => Fault::Peer,
+            FrameTooLong { .. } | Truncated | NoCloseNotify | Protocol(_) | TimedOut { .. } => {
+                Fault::Peer
+            }
             Closed | Unsent(_) | ShutDown | Abandoned | Invalid(_) | Panicked(_) | Other(_) => {
                 Fault::Application
             }
@@ -170,6 +174,9 @@ impl fmt::Display for Error {
                 write!(f, "the peer sent a frame over the limit of {limit} bytes")
             }
             Truncated => f.write_str("the peer's input ended in the middle of a frame"),
+            NoCloseNotify => {
+                f.write_str("the peer's input may be truncated: TLS's close_notify is missing")
+            }
             Protocol(cause) => write!(f, "the peer broke the protocol: {cause}"),
             TimedOut { waiting_for, after } => {
                 write!(f, "timed out after {after:?} waiting for {waiting_for}")

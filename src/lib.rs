@@ -47,14 +47,17 @@ mod bootstrap;
 pub mod codec;
 pub mod stage;
 pub mod testing;
+#[cfg(feature = "tls")]
+pub mod tls;
 
 pub use bootstrap::{Bootstrap, Incoming, Server, ServerBootstrap, Target};
 pub use buffer::{FileRegion, Frame, Parcel, Payload, Sink};
 pub use channel::{Channel, ChannelGroup, Message, WriteError};
 pub use error::{Error, ErrorKind, Fault, Result};
 pub use event_loop::{
-    BusyPoll, EmbeddedLoop, EventLoop, EventLoopGroup, LocalLoop, LoopBuilder, LoopState, Outlook,
-    Rejected, Select, SelectStrategy, Source, SourceContext, SourceId, Timer, TimerId,
+    BusyPoll, Closes, EmbeddedLoop, EventLoop, EventLoopGroup, LocalLoop, LoopBuilder, LoopState,
+    Metrics, Outlook, Rejected, Select, SelectStrategy, Source, SourceContext, SourceId, Timer,
+    TimerId,
 };
 pub use pipeline::{
     Context, Decoder, Encoder, Event, Framed, Handler, Input, Layers, Pipeline, PipelineBuilder,
@@ -65,6 +68,12 @@ pub use state::{
     ChannelId, ChannelOptions, ChannelState, CloseReason, Closed, FlushMode, ReadMode,
 };
 pub use sys::{Address, Credentials, Interest};
+
+/// Compiles the code in the pages of the manual that no item includes.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/async.md")]
+#[doc = include_str!("../docs/unix-sockets.md")]
+struct Manual;
 
 /// Private data structures, for this repository's benchmarks and fuzz targets.
 #[cfg(feature = "internals")]

@@ -35,6 +35,7 @@ impl Key {
 pub struct Slab<T> {
     slots: Vec<Slot<T>>,
     first_free: u32,
+    len: u32,
 }
 
 #[derive(Debug)]
@@ -51,7 +52,7 @@ enum Content<T> {
 
 impl<T> Default for Slab<T> {
     fn default() -> Self {
-        Self { slots: Vec::new(), first_free: NONE }
+        Self { slots: Vec::new(), first_free: NONE, len: 0 }
     }
 }
 
@@ -68,6 +69,7 @@ impl<T> Slab<T> {
             Content::Vacant { next_free } => self.first_free = next_free,
             Content::Occupied(_) => unreachable!("the free list holds only vacant slots"),
         }
+        self.len += 1;
         Key { index, generation: slot.generation }
     }
 
@@ -111,6 +113,7 @@ impl<T> Slab<T> {
         let content =
             mem::replace(&mut slot.content, Content::Vacant { next_free: self.first_free });
         slot.generation += 1;
+        self.len -= 1;
         if slot.generation != RETIRED {
             self.first_free = key.index;
         }
@@ -123,6 +126,10 @@ impl<T> Slab<T> {
     /// The key of whatever is at `index`, for structures that link their entries by index.
     pub(crate) fn key_at(&self, index: u32) -> Key {
         Key { index, generation: self.slots[index as usize].generation }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len as usize
     }
 
     /// A snapshot, so that the caller can change the slab as it goes through them.

@@ -2,6 +2,7 @@
 //! `build.rs` explains each `cfg`.
 
 mod address;
+pub(crate) mod clock;
 #[cfg(test)]
 mod contract;
 #[cfg(epoll)]

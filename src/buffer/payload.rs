@@ -143,6 +143,11 @@ impl FileRegion {
         self.range.is_empty()
     }
 
+    pub(super) fn first(&self, most: u64) -> Self {
+        let range = self.range.start..self.range.start + most.min(self.len());
+        Self { file: Arc::clone(&self.file), range }
+    }
+
     pub(super) fn advance(&mut self, len: u64) {
         self.range.start += len;
     }

@@ -1,13 +1,14 @@
 //! Where an encoder puts its output.
 
-use std::{fmt, mem};
+use std::{fmt, io, mem};
 
 use super::{ChannelOutboundBuffer, Payload};
 use crate::error::Result;
 
 /// Takes an encoder's output. Directly above the socket this is the channel's outbound buffer.
 ///
-/// Text can be formatted straight into it with `write!`.
+/// Text can be formatted straight into it with `write!`. It is also an [`io::Write`] that never
+/// fails, for serialisers.
 #[derive(Debug)]
 pub struct Sink<'a> {
     buffer: &'a mut ChannelOutboundBuffer,
@@ -58,6 +59,18 @@ impl Drop for Rollback<'_> {
     #[inline]
     fn drop(&mut self) {
         self.buffer.truncate(self.start);
+    }
+}
+
+impl io::Write for Sink<'_> {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.put_slice(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::BufMut;
 
@@ -9,7 +10,7 @@ use super::Channel;
 use super::watchdog::Watchdog;
 use crate::buffer::{Frame, LARGEST_READ, ReadSize, Room};
 use crate::error::{Error, Result, contain};
-use crate::event_loop::{LocalLoop, OnShutdown, Resident};
+use crate::event_loop::{BLOCKED, LocalLoop, OnShutdown, Resident};
 use crate::pipeline::{Chain, Event, Pipeline, PipelineBuilder};
 use crate::slab::Key;
 use crate::state::{ChannelOptions, ChannelState, Deferred, Hold, Input, LinkId, Output};
@@ -212,8 +213,8 @@ impl Connection {
 
     fn read_once(&mut self, delivered: &mut bool) -> Read {
         let (outcome, input) = self.read_the_cheapest_way();
-        match (&outcome, self.state.input(), &mut self.watchdog) {
-            (Read::Full | Read::Short, Input::Open, _) => {
+        match (&outcome, self.state.delivers_input(), &mut self.watchdog) {
+            (Read::Full | Read::Short, true, _) => {
                 self.run(|pipeline, state| pipeline.read(state, input));
                 self.send_if_full();
                 *delivered = true;
@@ -246,7 +247,7 @@ impl Connection {
             return;
         }
         // After a reset that a write saw first, reads end as if the peer had closed cleanly.
-        let is_news = self.state.input() == Input::Open && self.state.output() != Output::Aborted;
+        let is_news = self.state.delivers_input() && self.state.output() != Output::Aborted;
         self.state.end_input();
         if is_news {
             self.fire(Event::InputClosed);
@@ -256,6 +257,7 @@ impl Connection {
     fn link_is_full(&self) -> bool {
         self.state.input() == Input::Open
             && self.state.linked().is_some_and(|other| !other.is_writable())
+            && !self.state.is_input_required()
     }
 
     /// Stops reading until the linked channel has room, or has closed.
@@ -308,6 +310,11 @@ impl Resident for Connection {
         self.touch();
     }
 
+    fn report_blocking(&self, took: Duration) {
+        let (channel, peer) = (self.state.id(), self.state.peer_addr());
+        tracing::warn!(target: BLOCKED, %channel, ?peer, ?took, "a channel blocked its event loop");
+    }
+
     fn shutdown(&mut self, _: &LocalLoop) {
         self.shutdown_due = true;
         self.touch();
@@ -323,6 +330,7 @@ impl Resident for Connection {
         self.catch_up();
         let closed = self.state.conclude();
         self.guard(|pipeline, state| pipeline.inactive(state, &closed));
+        local.lap().into_iter().for_each(|took| self.report_blocking(took));
         let Self { state, pipeline, attachment, .. } = *self;
         _ = contain(|| drop((pipeline, attachment)));
         state.dispose(&closed);

@@ -10,7 +10,7 @@ use super::message::weight;
 use super::{Connection, Message, WriteError};
 use crate::buffer::ENTRY_OVERHEAD;
 use crate::error::{Error, ErrorKind, Result};
-use crate::event_loop::{EventLoop, LocalLoop, Rejected};
+use crate::event_loop::{EventLoop, LocalLoop, Rejected, Resident};
 use crate::pipeline::{Call, Context, Event, Handler};
 use crate::promise::{Completion, Promise};
 use crate::state::{ChannelId, ChannelState, Shared};
@@ -68,6 +68,19 @@ impl<M: Message> Channel<M> {
     pub fn write_blocking(&self, message: M) -> Result<(), WriteError<M>> {
         if !self.is_writable()
             && let Err(error) = self.writable().wait()
+        {
+            return Err(WriteError { message, error });
+        }
+        self.write(message)
+    }
+
+    /// Like [`write`](Self::write), but first awaits room. Cancelling it drops the message.
+    ///
+    /// # Errors
+    /// As for `write`.
+    pub async fn write_async(&self, message: M) -> Result<(), WriteError<M>> {
+        if !self.is_writable()
+            && let Err(error) = self.writable().await
         {
             return Err(WriteError { message, error });
         }
@@ -277,12 +290,14 @@ impl<M> Channel<M> {
         let posted = self.shared.event_loop.post(action, move |action, local: &LocalLoop| {
             shared.posted.fetch_sub(1, Relaxed);
             let mut action = Some(action);
+            local.lap_after("a task");
             local.visit_as(shared.key, |channel: &mut Connection| {
                 channel.catch_up();
                 if let Some(action) = action.take() {
                     action(Some(channel));
                 }
                 channel.touch();
+                local.lap().into_iter().for_each(|took| channel.report_blocking(took));
             });
             if let Some(action) = action {
                 action(None);

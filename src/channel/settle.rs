@@ -5,7 +5,7 @@ use super::{Channel, Connection};
 use crate::error::Error;
 use crate::event_loop::LocalLoop;
 use crate::hint::out_of_line;
-use crate::pipeline::Event;
+use crate::pipeline::{Chain, Event};
 use crate::state::{Deferred, FlushMode, Output};
 use crate::sys::Interest;
 
@@ -37,7 +37,17 @@ impl Connection {
                 || self.deliver_reply()
                 || self.announce_writability()
                 || self.resume()
-                || if self.state.is_open() { self.flush() } else { self.go_on_closing() })
+                || if self.state.is_open() { self.flush() } else { self.go_on_closing() }
+                || self.drain())
+    }
+
+    fn drain(&mut self) -> bool {
+        let is_due = self.state.take_drain();
+        if is_due {
+            self.write_with(Chain::drain);
+            self.state.flush_outbound();
+        }
+        is_due
     }
 
     #[inline(never)]
@@ -107,7 +117,15 @@ impl Connection {
 
     /// Passes the close down the stages, once nothing more is owed.
     fn seal(&mut self) -> bool {
-        if self.state.output() != Output::Owing || self.state.is_in_debt() {
+        if self.state.output() != Output::Owing {
+            return false;
+        }
+        // In any flush mode, since the close waits for the spool to drain.
+        if self.state.has_spool() && self.state.take_written() {
+            self.flush_stages();
+            return true;
+        }
+        if self.state.is_in_debt() {
             return false;
         }
         self.state.advance_output(Output::Sealing);

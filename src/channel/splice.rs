@@ -74,6 +74,7 @@ fn pump(pipe: &Pipe, from: &ChannelState, to: &mut ChannelState) -> Result<Optio
     let Some(count @ 1..) = pipe.fill(source, LARGEST_READ).map_err(failed)? else {
         return Ok(None);
     };
+    from.local_loop().counters().bytes_read.add(count as u64);
     let result = pipe.send(target, count);
     let sent = if let Ok(Some(sent)) = result { sent } else { 0 };
     let rest = pipe.take(count - sent).map_err(failed)?;

@@ -3,6 +3,7 @@
 use std::num::NonZero;
 use std::os::fd::AsFd;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{env, fmt, thread};
 
 use super::group::Chooser;
@@ -37,6 +38,7 @@ pub(super) struct Settings {
     pub strategy: Box<dyn Fn() -> Box<dyn SelectStrategy> + Send + Sync>,
     pub io_ratio: u8,
     pub spin_threshold: Option<u32>,
+    pub blocking_threshold: Duration,
 }
 
 impl Default for LoopBuilder {
@@ -48,6 +50,7 @@ impl Default for LoopBuilder {
             strategy: Box::new(|| Box::new(|_| Select::Sleep)),
             io_ratio: 50,
             spin_threshold: Some(512),
+            blocking_threshold: Duration::from_millis(100),
         };
         Self {
             loops: None,
@@ -112,6 +115,13 @@ impl LoopBuilder {
     /// Default: 512.
     pub fn spin_threshold(mut self, wakeups: u32) -> Self {
         self.settings.spin_threshold = Some(wakeups).filter(|&wakeups| wakeups > 0);
+        self
+    }
+
+    /// A callback that takes this long is reported through `tracing`, under the target
+    /// `eddyline::blocked`. It is timed to within 10 ms. Default: 100 ms.
+    pub fn report_blocking_after(mut self, time: Duration) -> Self {
+        self.settings.blocking_threshold = time;
         self
     }
 

@@ -8,6 +8,7 @@ use std::task::Waker;
 
 use super::LocalLoop;
 use super::lifecycle::Lifecycle;
+use super::metrics::Counters;
 use crate::blocking::BlockingPool;
 use crate::clock::Clock;
 use crate::error::{Error, ErrorKind, Result, contain};
@@ -38,6 +39,7 @@ pub(super) struct Shared {
     pub waker: Waker,
     pub clock: Clock,
     pub lifecycle: Lifecycle,
+    pub counters: Counters,
     blocking: BlockingPool,
     system: Arc<dyn System>,
     max_tasks: Option<usize>,
@@ -74,13 +76,14 @@ impl EventLoop {
         lifecycle: Lifecycle,
         max_tasks: Option<usize>,
     ) -> Self {
-        let (queue, tasks) = Default::default();
+        let (queue, counters, tasks) = Default::default();
         Self(Arc::new(Shared {
             id,
             queue,
             waker,
             clock,
             lifecycle,
+            counters,
             blocking,
             system,
             max_tasks,

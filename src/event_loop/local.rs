@@ -1,6 +1,6 @@
 //! A loop as its own thread sees it.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::fmt;
 use std::rc::Rc;
@@ -10,6 +10,7 @@ use super::EventLoop;
 use super::reactor::Descriptor;
 use super::residents::Slot;
 use super::shutdown::Shutdown;
+use super::stopwatch::Stopwatch;
 use super::timers::Action;
 use super::values::Values;
 use crate::slab::{Key, Slab};
@@ -28,8 +29,7 @@ pub(super) struct Parts {
     pub descriptor: Descriptor,
     pub poller: RefCell<Box<dyn Poller>>,
     pub residents: RefCell<Slab<Slot>>,
-    /// How many residents a graceful shutdown waits for.
-    pub draining: Cell<usize>,
+    pub stopwatch: Stopwatch,
     pub unsettled: RefCell<Vec<Key>>,
     pub timers: RefCell<Timers<Action>>,
     /// Timers that have been set or reset since the clock was read for them, with their delays.
@@ -45,13 +45,18 @@ per_thread! {
 }
 
 impl LocalLoop {
-    pub(super) fn new(handle: EventLoop, poller: Box<dyn Poller>, descriptor: Descriptor) -> Self {
+    pub(super) fn new(
+        handle: EventLoop,
+        poller: Box<dyn Poller>,
+        descriptor: Descriptor,
+        stopwatch: Stopwatch,
+    ) -> Self {
         Self(Rc::new(Parts {
             handle,
             descriptor,
             poller: RefCell::new(poller),
             residents: RefCell::default(),
-            draining: Cell::new(0),
+            stopwatch,
             unsettled: RefCell::default(),
             timers: RefCell::default(),
             undated: RefCell::default(),

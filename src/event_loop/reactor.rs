@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use super::builder::Settings;
 use super::local::LocalTask;
+use super::stopwatch::Stopwatch;
 use super::{EventLoop, LocalLoop, LoopState, Outlook, Select, SelectStrategy};
 use crate::buffer::Sweeper;
+use crate::clock::nanos;
 use crate::error::{Error, ErrorKind, Result, contain};
 use crate::promise::LoopThread;
 use crate::queue::{Batch, Queue};
@@ -58,8 +60,10 @@ impl Reactor {
         settings: &Settings,
         descriptor: Descriptor,
     ) -> Self {
+        let threshold = nanos(settings.blocking_threshold);
+        let stopwatch = Stopwatch { threshold, last_lap: Default::default() };
         Self {
-            local: LocalLoop::new(handle, poller, descriptor),
+            local: LocalLoop::new(handle, poller, descriptor, stopwatch),
             events: Vec::new(),
             tasks: Batch::default(),
             settling: Vec::new(),
@@ -84,6 +88,7 @@ impl Reactor {
 
     pub(crate) fn enter<T>(&self, action: impl FnOnce(&LocalLoop) -> T) -> T {
         let _current = self.local.enter();
+        self.local.0.stopwatch.last_lap.set(self.now());
         action(&self.local)
     }
 
@@ -108,12 +113,12 @@ impl Reactor {
     fn run_phases(&mut self, limit: Option<u64>) -> Result<bool> {
         let wait = self.plan_wait(limit);
         let wakeup = self.wait(wait).inspect_err(|error| self.terminate(Err(error.clone())))?;
-        let woke_at = self.now();
+        let woke_at = self.begin_turn(wait);
         let had_io = self.dispatch_io();
         let had_timers = self.fire_timers();
         let had_tasks = self.run_tasks(woke_at) | self.run_all(&self.local.0.end_of_turn);
         let had_output = self.settle();
-        self.local.dated_timers();
+        self.end_turn(woke_at);
 
         let worked = had_io || had_timers || had_tasks || had_output;
         self.idle = (!worked).then(|| (self.idle.map_or(woke_at, |(since, _)| since), woke_at));
@@ -121,6 +126,20 @@ impl Reactor {
         self.sweep_large_blocks(woke_at);
         self.advance_shutdown(had_tasks);
         Ok(worked)
+    }
+
+    fn begin_turn(&self, wait: Wait) -> u64 {
+        let (now, counters) = (self.now(), self.local.counters());
+        counters.wakeups.add((wait != Wait::No).into());
+        counters.begin_turn(now);
+        self.local.0.stopwatch.last_lap.set(now);
+        now
+    }
+
+    fn end_turn(&self, woke_at: u64) {
+        let counters = self.local.counters();
+        counters.timers.set(self.local.dated_timers().len() as u64);
+        counters.end_turn(woke_at, self.now());
     }
 
     fn plan_wait(&mut self, limit: Option<u64>) -> Wait {
@@ -189,9 +208,9 @@ impl Reactor {
         let deadline = start + (start - woke_at) * (100 - self.io_ratio) / self.io_ratio;
         for rounds in 1.. {
             let slice = if rounds < QUICK_ROUNDS { QUICK_SLICE } else { 0 };
-            if !(0..TASKS_PER_CLOCK_READ).all(|_| self.run_task())
-                || self.now() >= deadline.max(start + slice)
-            {
+            let may_have_more = (0..TASKS_PER_CLOCK_READ).all(|_| self.run_task());
+            self.local.lap_after("a task");
+            if !may_have_more || self.now() >= deadline.max(start + slice) {
                 break;
             }
         }
@@ -202,6 +221,7 @@ impl Reactor {
         if self.tasks.is_empty() {
             self.tasks = self.queue().take();
         }
+        self.local.counters().tasks_in_hand.set(self.tasks.len().saturating_sub(1) as u64);
         contain(|| self.tasks.run_next(&self.local)).unwrap_or(true)
     }
 
@@ -211,6 +231,7 @@ impl Reactor {
         let count = tasks.borrow().len();
         for task in std::iter::from_fn(|| tasks.borrow_mut().pop_front()).take(count) {
             _ = contain(|| task(&self.local));
+            self.local.lap_after("a task");
         }
         count > 0
     }
@@ -248,7 +269,8 @@ impl Reactor {
     fn advance_shutdown(&mut self, had_tasks: bool) {
         let mut guard = self.local.0.shutdown.borrow_mut();
         let Some(shutdown) = &mut *guard else { return };
-        let (now, idle) = (self.now(), self.local.0.draining.get() == 0 && !self.has_work());
+        let (now, idle) =
+            (self.now(), self.local.counters().channels.get() == 0 && !self.has_work());
         if had_tasks {
             shutdown.restart_quiet_period(now);
         }
@@ -272,6 +294,7 @@ impl Reactor {
         self.run_all(&self.local.0.shutdown_hooks);
         self.run_all(&self.local.0.end_of_turn);
         self.local.cancel_all_timers();
+        self.local.counters().timers.set(0);
         _ = contain(|| drop((self.local.0.shutdown.take(), self.local.0.values.take())));
         if let Err(error) = &outcome {
             tracing::error!(target: TARGET, ?error, "an event loop has failed");

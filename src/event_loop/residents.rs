@@ -2,10 +2,11 @@
 
 use std::any::Any;
 use std::os::fd::RawFd;
+use std::time::Duration;
 use std::{io, mem};
 
 use super::reactor::Descriptor;
-use super::{LocalLoop, LoopState};
+use super::{LocalLoop, LoopState, stopwatch};
 use crate::error::{Error, ErrorKind, Result, contain};
 use crate::slab::Key;
 use crate::sys::{Event, Interest};
@@ -22,6 +23,11 @@ pub(crate) trait Resident: Any {
     /// Takes a message from code that has the resident's key but cannot name its type.
     fn receive(&mut self, _address: u64, _message: &mut dyn Any) {}
 
+    /// One of its callbacks has taken this long.
+    fn report_blocking(&self, took: Duration) {
+        stopwatch::report("a source, a listener or a signal's callback", took);
+    }
+
     /// A graceful shutdown has begun.
     fn shutdown(&mut self, _local: &LocalLoop) {}
 
@@ -34,7 +40,7 @@ pub(crate) trait Resident: Any {
 pub(crate) enum OnShutdown {
     /// Tells it before all others, so that no new work comes in.
     StopFirst,
-    /// Tells it, and waits until it has left.
+    /// Tells it, and waits until it has left. These are the channels.
     Drain,
     /// Lets it run to the end.
     Ignore,
@@ -78,7 +84,7 @@ impl LocalLoop {
             unsettled: false,
         };
         let key = self.0.residents.borrow_mut().insert(slot);
-        self.0.draining.set(self.0.draining.get() + usize::from(on_shutdown == OnShutdown::Drain));
+        self.counters().channels.add((on_shutdown == OnShutdown::Drain).into());
         let resident = contain(|| build(key)).inspect_err(|_| {
             self.remove(key, None);
             self.vacate(key);
@@ -164,7 +170,7 @@ impl LocalLoop {
     fn vacate(&self, key: Key) {
         let slot = self.0.residents.borrow_mut().remove(key);
         if slot.is_some_and(|slot| slot.on_shutdown == OnShutdown::Drain) {
-            self.0.draining.set(self.0.draining.get() - 1);
+            self.counters().channels.subtract(1);
         }
     }
 
@@ -222,7 +228,7 @@ impl LocalLoop {
         if let Some(slot) = self.0.residents.borrow_mut().get_mut(key) {
             slot.unsettled = false;
         }
-        self.visit(key, |resident| resident.settle(self));
+        self.visit_timed(key, |resident| resident.settle(self));
     }
 
     /// Writes come first, since they free memory. Returns whether anyone wanted the event.
@@ -241,10 +247,8 @@ impl LocalLoop {
                 .get(key)
                 .map_or(Interest::NONE, |slot| slot.interest & event.ready)
         };
-        let wrote =
-            wanted().writes() && self.visit(key, |resident| resident.writable(self)).is_some();
-        let read =
-            wanted().reads() && self.visit(key, |resident| resident.readable(self)).is_some();
+        let wrote = wanted().writes() && self.visit_timed(key, |resident| resident.writable(self));
+        let read = wanted().reads() && self.visit_timed(key, |resident| resident.readable(self));
         wrote || read
     }
 

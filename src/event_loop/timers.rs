@@ -161,6 +161,7 @@ impl LocalLoop {
             Some(Action::Repeat(repeating)) => self.repeat(key, deadline, repeating),
             Some(Action::Running) | None => unreachable!("timers run one at a time"),
         });
+        self.lap_after("a timer");
         if outcome.is_err() {
             self.cancel_timer(TimerId::new(key));
         }

@@ -28,7 +28,14 @@ impl Chain {
     }
 
     pub(crate) fn register(&mut self, state: &mut ChannelState) {
-        self.open(state, Letter::Register(LinkId(0)..=LinkId(u64::MAX)));
+        self.introduce(state, LinkId(0)..=LinkId(u64::MAX));
+    }
+
+    fn introduce(&mut self, state: &mut ChannelState, new_links: RangeInclusive<LinkId>) {
+        let mut spooling = Vec::new();
+        self.0.link.list_stages(&mut |id, spools| spooling.extend(spools.then_some(id)));
+        state.assign_spool(&spooling);
+        self.open(state, Letter::Register(new_links));
     }
 
     pub(crate) fn read(&mut self, state: &mut ChannelState, input: Frame) {
@@ -88,6 +95,10 @@ impl Chain {
         self.pass(state, Operation::Flush)
     }
 
+    pub(crate) fn drain(&mut self, state: &mut ChannelState) -> Result<()> {
+        self.pass(state, Operation::Drain)
+    }
+
     pub(crate) fn close(&mut self, state: &mut ChannelState) -> Result<()> {
         self.pass(state, Operation::Close)
     }
@@ -138,7 +149,10 @@ impl Chain {
         if self.top_type() != top_type {
             state.retype();
         }
-        self.open(state, Letter::Register(new_links));
+        let mut stages = Vec::new();
+        self.0.link.list_stages(&mut |id, _| stages.push(id));
+        state.forget_requirements_except(&stages);
+        self.introduce(state, new_links);
         Ok(())
     }
 

@@ -15,6 +15,17 @@ use crate::state::{ChannelState, LinkId};
 pub enum Operation {
     Flush,
     Close,
+    /// Lets the stage that spools write more. To those below it, this is a flush.
+    Drain,
+}
+
+/// Where bytes that are written would be put, as they are.
+#[derive(Clone, Copy)]
+pub enum Destination {
+    Socket,
+    Spool,
+    /// A stage has to see them.
+    Stage,
 }
 
 /// All that lies below a link, and takes `W`.
@@ -22,8 +33,7 @@ pub trait Outbound<W> {
     fn write(&mut self, state: &mut ChannelState, message: W) -> Result<()>;
     fn pass(&mut self, state: &mut ChannelState, operation: Operation) -> Result<()>;
 
-    /// Whether a write would reach the outbound buffer as it is, unseen by any stage.
-    fn is_direct(&self) -> bool;
+    fn destination(&self) -> Destination;
 
     /// A copy that borrows from this. Rare paths erase one, because a chain whose address is never
     /// taken stays in registers.
@@ -36,7 +46,7 @@ pub trait Outbound<W> {
     where
         Self: Sized,
     {
-        Below { is_direct: self.is_direct(), outbound: self }
+        Below { destination: self.destination(), outbound: self }
     }
 
     /// A handler's write. The checks are on this side of its one indirect call, which keeps
@@ -52,7 +62,7 @@ pub trait Outbound<W> {
 /// Any [`Outbound`].
 pub struct Below<'a, W> {
     outbound: &'a mut dyn Outbound<W>,
-    is_direct: bool,
+    destination: Destination,
 }
 
 impl<W> Outbound<W> for Below<'_, W> {
@@ -66,8 +76,8 @@ impl<W> Outbound<W> for Below<'_, W> {
     }
 
     #[inline(always)]
-    fn is_direct(&self) -> bool {
-        self.is_direct
+    fn destination(&self) -> Destination {
+        self.destination
     }
 
     #[inline(always)]
@@ -77,7 +87,7 @@ impl<W> Outbound<W> for Below<'_, W> {
 
     #[inline(always)]
     fn erased(&mut self) -> Below<'_, W> {
-        Below { outbound: self.outbound, is_direct: self.is_direct }
+        Below { outbound: self.outbound, destination: self.destination }
     }
 }
 
@@ -94,8 +104,8 @@ impl Outbound<Payload> for Socket {
         Ok(())
     }
 
-    fn is_direct(&self) -> bool {
-        true
+    fn destination(&self) -> Destination {
+        Destination::Socket
     }
 
     fn relend(&mut self) -> impl Outbound<Payload> {
@@ -109,8 +119,10 @@ pub(super) fn encode_into(
     state: &mut ChannelState,
     encode: impl FnOnce(&mut Sink<'_>) -> Result<()>,
 ) -> Result<()> {
-    if below.is_direct() {
-        return state.encode(encode);
+    match below.destination() {
+        Destination::Socket => return state.encode(encode),
+        Destination::Spool => return state.encode_spooled(encode),
+        Destination::Stage => {}
     }
     let mut below = below.relend();
     out_of_line(move || {
@@ -134,7 +146,13 @@ impl<S: Stage, B: Outbound<S::WriteOut>> Outbound<S::WriteIn> for Lent<'_, S, B>
     }
 
     #[inline]
-    fn pass(&mut self, state: &mut ChannelState, operation: Operation) -> Result<()> {
+    fn pass(&mut self, state: &mut ChannelState, mut operation: Operation) -> Result<()> {
+        match (operation, S::SPOOLS_OUTPUT) {
+            (Operation::Drain, false) => return self.below.pass(state, operation),
+            (Operation::Drain, true) => operation = Operation::Flush,
+            (_, true) => state.flush_spool(),
+            (_, false) => {}
+        }
         let mut cx = Descent { state, id: self.id, below: &mut self.below.erased() };
         let mut result = self.stage.flush(&mut cx);
         if operation == Operation::Close {
@@ -145,8 +163,12 @@ impl<S: Stage, B: Outbound<S::WriteOut>> Outbound<S::WriteIn> for Lent<'_, S, B>
     }
 
     #[inline(always)]
-    fn is_direct(&self) -> bool {
-        S::IS_TRANSPARENT && self.below.is_direct()
+    fn destination(&self) -> Destination {
+        match (S::SPOOLS_OUTPUT, S::IS_TRANSPARENT) {
+            (true, _) => Destination::Spool,
+            (false, true) => self.below.destination(),
+            (false, false) => Destination::Stage,
+        }
     }
 
     #[inline(always)]

@@ -26,7 +26,7 @@ pub trait Handler: Sized + 'static {
         Ok(())
     }
 
-    /// The channel has connected. A handler that an edit brings in later does not get this.
+    /// The channel has connected. A handler that an edit brings in later gets this at once.
     fn active(&mut self, cx: &mut Context<'_, Self>) -> Result<()> {
         Ok(())
     }

@@ -95,6 +95,9 @@ pub trait Link<R, W>: AnyInbound<R, W> {
         true
     }
 
+    /// Tells of each stage from here up, and whether it spools.
+    fn list_stages(&self, _note: &mut dyn FnMut(LinkId, bool)) {}
+
     fn room(&mut self) -> Option<Room<'_>> {
         None
     }

@@ -155,6 +155,11 @@ where
         S::IS_TRANSPARENT && self.above.link().is_transparent()
     }
 
+    fn list_stages(&self, note: &mut dyn FnMut(LinkId, bool)) {
+        note(self.id, S::SPOOLS_OUTPUT);
+        self.above.link().list_stages(note);
+    }
+
     fn room(&mut self) -> Option<Room<'_>> {
         if S::IS_TRANSPARENT { self.above.room() } else { self.stage.room() }
     }

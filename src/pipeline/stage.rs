@@ -56,6 +56,15 @@ pub trait Stage: Sized + 'static {
     /// be called, and `read` may get an empty message in place of the bytes.
     const IS_TRANSPARENT: bool = false;
 
+    /// Whether bytes from above wait in the channel's *spool* until this stage takes them, as one
+    /// that encrypts or compresses should have it. They count towards the channel's limits, and
+    /// flushes and a close wait for them. Only one stage of a channel can spool.
+    ///
+    /// A codec above encodes straight into the spool, so `write` may not be called, and should only
+    /// call [`spool`](WriteContext::spool). `flush` passes on what it can
+    /// [take](WriteContext::take_spooled), and is called again when there is room for more.
+    const SPOOLS_OUTPUT: bool = false;
+
     /// A message on its way up.
     fn read(&mut self, cx: &mut impl StageContext<Self>, message: Self::ReadIn) -> Result<()>;
 

@@ -7,7 +7,7 @@ use super::down::{Operation, Outbound, encode_into};
 use super::node::StageCall;
 use super::wiring::{TimerContext, Wired};
 use super::{Event, Stage, StageKey};
-use crate::buffer::{Payload, Sink};
+use crate::buffer::{Frame, Payload, Sink};
 use crate::error::Result;
 use crate::event_loop::TimerId;
 use crate::state::ChannelState;
@@ -57,6 +57,51 @@ pub trait WriteContext<S: Stage>: DerefMut<Target = ChannelState> + Wired<S::Wri
         result
     }
 
+    /// Adds `payload` to the [spool](Stage::SPOOLS_OUTPUT), which the stage has to have.
+    ///
+    /// # Errors
+    /// As for [`write`](Self::write).
+    #[inline(always)]
+    fn spool(&mut self, payload: Payload) -> Result<()> {
+        self.before_write()?;
+        spooling(self).encode_spooled(|sink| {
+            sink.put(payload);
+            Ok(())
+        })?;
+        self.after_write()
+    }
+
+    /// Up to 128 KiB of what has been flushed into the spool, read from its file if need be. `None`
+    /// if there is no more, or enough waits below.
+    fn take_spooled(&mut self) -> Option<Frame> {
+        spooling(self).take_spooled()
+    }
+
+    /// Gives up what is in the spool. It is reported as [unsent](crate::Closed::unsent).
+    fn discard_spooled(&mut self) {
+        spooling(self).discard_spooled();
+    }
+
+    /// Has the `flush` of this stage, which spools, called soon, in any flush mode and also while
+    /// the channel closes. That is where it can write output of its own.
+    fn request_drain(&mut self) {
+        spooling(self).request_drain();
+    }
+
+    /// While a stage requires input, as in a handshake, the channel reads even if it is paused,
+    /// pushed back or closing, and a half-close waits. The stage has to keep that input to itself,
+    /// and to limit its size and its time.
+    fn require_input(&mut self, is_required: bool) {
+        let id = self.link_id();
+        self.deref_mut().require_input(id, is_required);
+    }
+
+    /// What is written from now on is a farewell, which a closing channel's peer need not wait for:
+    /// if it resets the connection and has had all the rest, that is no error.
+    fn rest_is_optional(&mut self) {
+        self.deref_mut().rest_is_optional();
+    }
+
     /// Calls `callback` with this stage after `delay`, unless it has left or the channel has
     /// closed.
     fn schedule(
@@ -72,6 +117,12 @@ pub trait WriteContext<S: Stage>: DerefMut<Target = ChannelState> + Wired<S::Wri
     fn key(&self) -> StageKey<S> {
         StageKey::new(self.link_id())
     }
+}
+
+#[inline(always)]
+fn spooling<S: Stage>(cx: &mut (impl WriteContext<S> + ?Sized)) -> &mut ChannelState {
+    const { assert!(S::SPOOLS_OUTPUT, "only a stage that sets `SPOOLS_OUTPUT` has a spool") };
+    cx
 }
 
 /// A [`Stage`]'s way up, as well as down.

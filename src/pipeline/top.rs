@@ -64,7 +64,10 @@ impl<H: Handler> Inbound<H::In, H::Out> for Top<H> {
 
     fn event(&mut self, state: &mut ChannelState, below: Below<'_, H::Out>, event: Event) {
         self.call(state, below, |handler, cx| match event {
-            Event::Active => handler.active(cx),
+            Event::Active => {
+                cx.note_active();
+                handler.active(cx)
+            }
             Event::ReadComplete => handler.read_complete(cx),
             Event::WritabilityChanged(writable) => handler.writability_changed(cx, writable),
             Event::InputClosed => handler.input_closed(cx),
@@ -107,7 +110,10 @@ impl<H: Handler> Link<H::In, H::Out> for Top<H> {
                 }
             }
             Letter::Register(new) if new.contains(&self.id) => {
-                self.call(state, below, H::registered)
+                self.call(state, below.erased(), H::registered);
+                if state.is_active() {
+                    self.call(state, below, H::active);
+                }
             }
             Letter::Inactive(closed) => {
                 self.handler.inactive(&mut Context::new(state, &mut below, self.id), closed)

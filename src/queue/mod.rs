@@ -17,6 +17,7 @@ use std::alloc::Layout;
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::AtomicUsize;
 
 use crate::buffer::{Arena, Block, Spent};
 use crate::sync::atomic::AtomicPtr;
@@ -40,6 +41,9 @@ per_thread! {
 #[repr(align(128))] // Its neighbours would be dragged from core to core with it.
 pub struct Queue<C> {
     head: AtomicPtr<Link<C>>,
+    /// Of the stack. It is counted without a second atomic instruction, so producers that race can
+    /// spoil it, until the next stack begins.
+    depth: AtomicUsize,
 }
 
 /// What a successful push found.
@@ -104,7 +108,7 @@ fn nodes<C>(head: *mut Link<C>) -> *mut Link<C> {
 
 impl<C> Default for Queue<C> {
     fn default() -> Self {
-        Self { head: AtomicPtr::new(marker(EMPTY)) }
+        Self { head: AtomicPtr::new(marker(EMPTY)), depth: AtomicUsize::new(0) }
     }
 }
 
@@ -128,6 +132,12 @@ impl<C> Queue<C> {
             unsafe { (*node.cast::<Link<C>>()).next = nodes(head) };
             (head.addr() != CLOSED).then_some(node.cast())
         });
+        let beneath = if pushed.is_ok_and(|head| head.addr() > CLOSED) {
+            self.depth.load(Relaxed)
+        } else {
+            0
+        };
+        self.depth.store(beneath + 1, Relaxed);
         match pushed.map(<*mut _>::addr) {
             Ok(ASLEEP) => Ok(Consumer::Asleep),
             Ok(_) => Ok(Consumer::Awake),
@@ -143,6 +153,11 @@ impl<C> Queue<C> {
     /// Whether [`take`](Self::take) would find a task.
     pub fn has_tasks(&self) -> bool {
         !nodes(self.head.load(Relaxed)).is_null()
+    }
+
+    /// About how many tasks [`take`](Self::take) would find.
+    pub fn estimated_len(&self) -> usize {
+        if self.has_tasks() { self.depth.load(Relaxed) } else { 0 }
     }
 
     /// Takes all queued tasks.
@@ -182,12 +197,13 @@ impl<C> Drop for Queue<C> {
 #[derive(Debug)]
 pub struct Batch<C> {
     first: *mut Link<C>,
+    len: usize,
     spent: Spent,
 }
 
 impl<C> Default for Batch<C> {
     fn default() -> Self {
-        Self { first: ptr::null_mut(), spent: Spent::default() }
+        Self { first: ptr::null_mut(), len: 0, spent: Spent::default() }
     }
 }
 
@@ -200,8 +216,14 @@ impl<C> Batch<C> {
             // SAFETY: `rest` is a node of that stack.
             let below = unsafe { ptr::replace(&raw mut (*rest).next, batch.first) };
             (batch.first, rest) = (rest, below);
+            batch.len += 1;
         }
         batch
+    }
+
+    /// How many tasks are left.
+    pub fn len(&self) -> usize {
+        self.len
     }
 
     /// Whether every task has been run.
@@ -216,6 +238,7 @@ impl<C> Batch<C> {
 
     fn finish_next(&mut self, context: Option<&C>) -> bool {
         let Some(link) = NonNull::new(self.first) else { return false };
+        self.len -= 1;
         // SAFETY: the batch owns its nodes, and `push` paired each with its own `finish`. The node
         // is unlinked first, so a task that panics is not finished twice, and `spent` keeps it
         // alive.

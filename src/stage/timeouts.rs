@@ -257,8 +257,8 @@ impl<R: 'static, W: 'static> Stage for Timeouts<R, W> {
     }
 
     fn flush(&mut self, cx: &mut impl WriteContext<Self>) -> Result<()> {
-        if let Some(activity) =
-            self.activity.as_mut().filter(|activity| activity.flushed < cx.bytes_written())
+        if let Some(activity) = &mut self.activity
+            && (activity.flushed < cx.bytes_written() || cx.spooled_bytes() > 0)
         {
             (activity.flushed, activity.wrote_at) = (cx.bytes_written(), cx.local_loop().now());
         }

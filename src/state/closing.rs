@@ -4,6 +4,7 @@ use tracing::{debug, warn};
 
 use super::{ChannelState, Hold};
 use crate::error::{Error, ErrorKind, Fault, Result};
+use crate::event_loop::LocalLoop;
 use crate::transport::Transport;
 
 pub(crate) const TARGET: &str = "eddyline::channel";
@@ -70,6 +71,17 @@ pub struct Closed {
 }
 
 impl Closed {
+    pub(crate) fn count(&self, local: &LocalLoop) {
+        let counters = local.counters();
+        let counter = match self.reason {
+            CloseReason::Requested => &counters.closed_on_request,
+            CloseReason::PeerClosed => &counters.closed_by_peer,
+            CloseReason::Shutdown => &counters.closed_by_shutdown,
+            CloseReason::Failed => &counters.closed_by_failure,
+        };
+        counter.add(1);
+    }
+
     /// `Ok` if there was no error and no output was lost.
     ///
     /// # Errors
@@ -95,9 +107,7 @@ impl ChannelState {
     pub fn close(&mut self) {
         self.close_output();
         self.hold(Hold::Closing);
-        if self.input == Input::Open {
-            self.input = Input::Discarding;
-        }
+        self.discard_input();
     }
 
     /// Half-closes: as [`close`](Self::close), but reading goes on until the peer's input ends.
@@ -121,6 +131,22 @@ impl ChannelState {
         self.close();
     }
 
+    /// Whether it has been told to [`close_and_reset`](Self::close_and_reset). A stage should then
+    /// write nothing that makes the stream look complete.
+    pub fn is_resetting(&self) -> bool {
+        self.ending == Ending::Reset
+    }
+
+    /// Takes the input to have ended, for a stage whose protocol has a way of its own to say so.
+    /// Whatever else comes is discarded, and the stage has to send
+    /// [`InputClosed`](crate::Event::InputClosed) itself.
+    pub fn discard_input(&mut self) {
+        self.reason.get_or_insert(CloseReason::PeerClosed);
+        if self.input == Input::Open {
+            self.input = Input::Discarding;
+        }
+    }
+
     /// Resets the connection and drops unsent output, which `inactive` then reports.
     pub fn abort(&mut self) {
         self.close();
@@ -141,11 +167,30 @@ impl ChannelState {
         if matches!(error.kind(), ErrorKind::Closed) && !self.is_open() {
             return;
         }
+        if error.as_io().is_some() && error.fault() == Fault::Peer && self.owes_only_courtesy() {
+            return;
+        }
         if self.rare().error.is_none() {
             self.log(&error);
         }
         self.reason.get_or_insert(CloseReason::Failed);
         self.rare().error.get_or_insert(error);
+    }
+
+    pub(crate) fn rest_is_optional(&mut self) {
+        let position = self.bytes_written();
+        self.rare().optional_from.get_or_insert(position);
+    }
+
+    pub(crate) fn optional_from(&self) -> Option<u64> {
+        self.rare.as_ref()?.optional_from
+    }
+
+    /// Whether the peer has all that it needs, and nothing more is wanted of it.
+    fn owes_only_courtesy(&self) -> bool {
+        let needed = self.optional_from();
+        self.input != Input::Open
+            && needed.is_some_and(|needed| self.bytes_acknowledged() >= needed)
     }
 
     fn log(&self, error: &Error) {
@@ -203,7 +248,10 @@ impl ChannelState {
 
     /// Whether a closing channel has more output to wait for.
     pub(crate) fn is_in_debt(&self) -> bool {
-        self.owed_replies() > 0 || self.queued_elsewhere() > 0
+        self.owed_replies() > 0
+            || self.queued_elsewhere() > 0
+            || self.spooled_bytes() > 0
+            || self.input == Input::Open && self.is_input_required()
     }
 
     /// Ends the output of a draining channel, if it has drained. Returns whether it did.
@@ -258,9 +306,10 @@ impl ChannelState {
     }
 
     /// Sums up a finished channel, for its `inactive` event.
-    pub(crate) fn conclude(&self) -> Closed {
+    pub(crate) fn conclude(&mut self) -> Closed {
+        self.discard_spooled();
         let mut unsent = self.rare.as_ref().map_or(0, |rare| rare.unwritten);
-        if self.output == Output::Aborted {
+        if self.output == Output::Aborted && !self.owes_only_courtesy() {
             unsent += self.bytes_written() - self.bytes_acknowledged() + self.queued_elsewhere();
         }
         if unsent > 0 {
@@ -272,6 +321,9 @@ impl ChannelState {
 
     /// Closes the socket, and ends everything that waits on the channel.
     pub(crate) fn dispose(mut self, closed: &Closed) {
+        self.discard_spooled();
+        self.local.counters().pending_bytes.subtract(self.outbound.flushed_len());
+        closed.count(&self.local);
         self.notify_waiters();
         let is_clean = self.output != Output::Aborted && self.ending == Ending::Fin;
         self.transport.take().filter(|_| is_clean).into_iter().for_each(Transport::close);

@@ -84,7 +84,7 @@ impl ChannelState {
     ) -> TimerId {
         let key = self.key;
         let timer = self.local.schedule(delay, move |local| {
-            local.visit(key, |channel| channel.receive(target.0, &mut Some(call)));
+            local.visit_timed(key, |channel| channel.receive(target.0, &mut Some(call)));
         });
         let timers = &mut self.rare.get_or_insert_default().timers;
         if timers.len() == timers.capacity() {

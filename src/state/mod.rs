@@ -8,6 +8,7 @@ mod ledger;
 mod options;
 mod reading;
 mod shared;
+mod spool;
 mod writing;
 
 use std::collections::VecDeque;
@@ -55,7 +56,7 @@ pub struct ChannelState {
 
     output: Output,
     outbound: ChannelOutboundBuffer,
-    /// The lowest of the limits that a write has to be checked against.
+    /// From this many pending bytes on, a write has to be checked against the limits.
     write_alarm: u64,
     writability: Writability,
     /// Something has been written since the stages were last flushed.
@@ -64,6 +65,8 @@ pub struct ChannelState {
     blocked: bool,
     ending: closing::Ending,
     reason: Option<CloseReason>,
+    /// A handler has been told so, and any successor has to be.
+    is_active: bool,
 }
 
 /// What most channels never need, kept apart so that an idle connection stays small.
@@ -80,6 +83,11 @@ struct Rare {
     error: Option<Error>,
     /// The weight of accepted messages that could not be written.
     unwritten: u64,
+    spool: Option<Box<spool::Spool>>,
+    /// The stages that cannot go on without input.
+    requiring_input: Vec<LinkId>,
+    /// The position in the output from which the peer need not take it.
+    optional_from: Option<u64>,
 }
 
 impl ChannelState {
@@ -105,12 +113,13 @@ impl ChannelState {
             back_pressure: options.back_pressure.unwrap_or(transport.is_some()),
             output: Output::Open,
             outbound: ChannelOutboundBuffer::default(),
-            write_alarm: options.decode_stop_mark() as u64,
+            write_alarm: options.write_alarm(),
             writability: Writability::Writable,
             written: false,
             blocked: false,
             ending: closing::Ending::Fin,
             reason: None,
+            is_active: false,
             options,
         };
         if let Some(transport) = transport {
@@ -171,6 +180,14 @@ impl ChannelState {
     pub(crate) fn connect(&mut self, transport: Box<dyn Transport>) {
         self.local.attach(self.key, transport.descriptor());
         self.transport = Some(transport);
+    }
+
+    pub(crate) fn is_active(&self) -> bool {
+        self.is_active
+    }
+
+    pub(crate) fn note_active(&mut self) {
+        self.is_active = true;
     }
 
     pub(crate) fn descriptor(&self) -> Option<RawFd> {

@@ -192,6 +192,10 @@ impl ChannelOptions {
         DECODE_STOP_MARK.min(self.max_pending / 2).max(self.high_watermark)
     }
 
+    pub(super) fn write_alarm(&self) -> u64 {
+        (self.decode_stop_mark() as u64).saturating_add(1)
+    }
+
     pub(crate) fn validate(&self) -> Result<()> {
         let (low, high, cap) = (self.low_watermark, self.high_watermark, self.max_pending);
         if low > high || high > cap {

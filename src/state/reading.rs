@@ -4,7 +4,7 @@ use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{ChannelState, Input, Shared, Writability};
+use super::{ChannelState, Input, LinkId, Shared, Writability};
 use crate::buffer::Room;
 use crate::sys::splice::Pipe;
 
@@ -75,6 +75,29 @@ impl ChannelState {
         self.back_pressure = enabled;
     }
 
+    /// Whether a stage [requires input](crate::WriteContext::require_input).
+    #[inline]
+    pub fn is_input_required(&self) -> bool {
+        self.rare.as_ref().is_some_and(|rare| !rare.requiring_input.is_empty())
+    }
+
+    pub(crate) fn require_input(&mut self, stage: LinkId, is_required: bool) {
+        let stages = &mut self.rare().requiring_input;
+        stages.retain(|&other| other != stage);
+        stages.extend(is_required.then_some(stage));
+    }
+
+    /// Follows an edit.
+    pub(crate) fn forget_requirements_except(&mut self, stages: &[LinkId]) {
+        self.rare().requiring_input.retain(|stage| stages.contains(stage));
+    }
+
+    /// Whether what is read goes to the pipeline.
+    #[inline]
+    pub(crate) fn delivers_input(&self) -> bool {
+        self.input == Input::Open || self.is_input_required()
+    }
+
     #[inline]
     pub(crate) fn splicing(&self) -> Option<&Splicing> {
         self.rare.as_ref()?.splicing.as_ref()
@@ -110,14 +133,16 @@ impl ChannelState {
 
     pub(crate) fn wants_input(&self) -> bool {
         match self.input {
-            Input::Open => self.is_reading() && !self.must_resume,
-            Input::Discarding => self.is_connected(),
+            Input::Open if !self.is_input_required() => self.is_reading() && !self.must_resume,
+            Input::Open | Input::Discarding => self.is_connected(),
             Input::Ended => false,
         }
     }
 
     pub(crate) fn read(&mut self, room: &mut Room<'_>) -> io::Result<Option<usize>> {
-        self.transport.as_mut().map_or(Ok(None), |transport| transport.read(room))
+        let count = self.transport.as_mut().map_or(Ok(None), |transport| transport.read(room))?;
+        self.local.counters().bytes_read.add(count.unwrap_or(0) as u64);
+        Ok(count)
     }
 
     pub(crate) fn link(&mut self, other: Arc<Shared>) {

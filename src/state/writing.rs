@@ -18,6 +18,10 @@ pub(crate) enum Writability {
     Unwritable,
 }
 
+pub(super) fn file_ended() -> io::Error {
+    io::Error::new(io::ErrorKind::UnexpectedEof, "the file is shorter than its region")
+}
+
 impl ChannelState {
     /// Whether a producer should go on writing. Above the high watermark this is false, until
     /// `writability_changed` says otherwise. It is also false once the channel is closing.
@@ -30,7 +34,16 @@ impl ChannelState {
     /// What counts towards the watermarks: unsent bytes, writes on their way from other threads,
     /// and 96 bytes for each entry.
     pub fn pending_bytes(&self) -> u64 {
-        self.outbound.pending() + self.queued_elsewhere()
+        self.buffered() + self.queued_elsewhere()
+    }
+
+    #[inline]
+    fn buffered(&self) -> u64 {
+        self.outbound.pending() + self.spool().map_or(0, |spool| spool.buffer.pending())
+    }
+
+    fn memory(&self) -> usize {
+        self.outbound.memory().saturating_add(self.spool().map_or(0, |spool| spool.buffer.memory()))
     }
 
     /// How many bytes have been written to the bottom of the pipeline so far.
@@ -52,7 +65,7 @@ impl ChannelState {
     /// Unlike the watermarks, this leaves out writes that are still on their way.
     #[inline]
     pub(crate) fn is_buffer_full(&self) -> bool {
-        self.outbound.exceeds(self.options.high_watermark as u64)
+        self.buffered() > self.options.high_watermark as u64
     }
 
     fn is_above_high_mark(&self) -> bool {
@@ -98,7 +111,7 @@ impl ChannelState {
     /// Enforces the limits on a writer that nothing else holds back.
     #[inline(always)]
     pub(crate) fn end_write(&mut self) -> Result<()> {
-        if self.outbound.exceeds(self.write_alarm) { self.enforce_limits() } else { Ok(()) }
+        if self.outbound.reaches(self.write_alarm) { self.enforce_limits() } else { Ok(()) }
     }
 
     #[cold]
@@ -106,13 +119,13 @@ impl ChannelState {
         // The cap is one budget for the pipeline and the handles, so each has to see the other's
         // use.
         self.publish();
-        if self.outbound.memory() as u64 + self.queued_elsewhere() > self.options.max_pending as u64
-        {
+        self.write_alarm = self.options.write_alarm();
+        if self.memory() as u64 + self.queued_elsewhere() > self.options.max_pending as u64 {
             let error = Error::from(over_cap(self.options.max_pending));
             self.abort_with(error.clone());
             return Err(error);
         }
-        if self.has_back_pressure() {
+        if self.has_back_pressure() && self.buffered() >= self.write_alarm {
             self.hold(Hold::Overflow);
         }
         Ok(())
@@ -129,8 +142,10 @@ impl ChannelState {
         self.flush_outbound();
     }
 
+    #[inline]
     pub(crate) fn flush_outbound(&mut self) {
-        self.outbound.flush();
+        self.local.counters().pending_bytes.add(self.outbound.flush());
+        self.promote_flushes();
     }
 
     pub(crate) fn can_send(&self) -> bool {
@@ -150,7 +165,10 @@ impl ChannelState {
     /// Takes the result of such a write.
     pub(crate) fn note_sent_directly(&mut self, result: io::Result<usize>) {
         match result {
-            Ok(count) => self.outbound.bypass(count as u64),
+            Ok(count) => {
+                self.outbound.bypass(count as u64);
+                self.local.counters().bytes_written.add(count as u64);
+            }
             Err(error) => self.fail_output(Error::io("write", error)),
         }
     }
@@ -184,12 +202,12 @@ impl ChannelState {
                 self.outbound.with_next_chunk(|chunk| (chunk.len(), transport.write(chunk)));
             let Some(count) = result? else { break };
             if count == 0 {
-                return Err(io::Error::new(
-                    io::ErrorKind::UnexpectedEof,
-                    "the file is shorter than its region",
-                ));
+                return Err(file_ended());
             }
             self.outbound.consume(count);
+            let counters = self.local.counters();
+            counters.bytes_written.add(count as u64);
+            counters.pending_bytes.subtract(count as u64);
             // After a short write another would only find the kernel's buffer full.
             if count < offered || !self.outbound.has_flushed() {
                 break;
@@ -226,8 +244,11 @@ impl ChannelState {
     /// Completes `promise` when all output so far has been sent, which a lost message never will
     /// be.
     pub(crate) fn await_sent(&mut self, promise: Promise<()>) {
-        let position = self.outbound.written();
+        let (position, is_spooled) = (self.outbound.written(), self.spooled_bytes() > 0);
         match self.rare() {
+            Rare { unwritten: 0, spool: Some(spool), .. } if is_spooled => {
+                spool.flushes.push_back((spool.buffer.written(), promise));
+            }
             Rare { unwritten: 0, flushes, .. } => flushes.push_back((position, promise)),
             Rare { unwritten, .. } => promise.complete(Err(ErrorKind::Unsent(*unwritten).into())),
         }
@@ -268,6 +289,6 @@ impl ChannelState {
 
     pub(super) fn publish_to(&self, shared: &Shared) {
         let writable = self.writability == Writability::Writable && !self.is_buffer_full();
-        shared.ledger.publish(self.outbound.memory(), writable);
+        shared.ledger.publish(self.memory(), writable);
     }
 }

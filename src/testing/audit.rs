@@ -204,7 +204,7 @@ impl Stage for Auditor {
     fn inactive(&mut self, cx: &mut impl WriteContext<Self>, closed: &Closed) {
         let life = self.audit.open.borrow_mut().remove(&cx.id());
         assert!(life.is_some(), "`inactive` came twice, or before `registered`");
-        let lost = self.written - self.sent().0;
+        let lost = cx.optional_from().unwrap_or(self.written).saturating_sub(self.sent().0);
         assert!(lost <= closed.unsent, "{lost} bytes were lost, and the report is {closed:?}");
     }
 }

@@ -127,6 +127,10 @@ impl<T> Timers<T> {
         self.entries.get(key).is_some_and(|entry| !matches!(entry.place, Place::Expired))
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
     pub(crate) fn keys(&self) -> Vec<Key> {
         self.entries.keys()
     }

@@ -8,6 +8,9 @@ mod random;
 mod relay;
 mod requests;
 mod simulator;
+#[cfg(feature = "tls")]
+mod tls;
+mod unix;
 
 use std::sync::{Arc, LazyLock, Mutex};
 

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use eddyline::codec::LengthField;
 use eddyline::testing::{Simulation, simulate};
-use eddyline::{Bootstrap, Closed, Context, Frame, Handler, Result, ServerBootstrap};
+use eddyline::{Bootstrap, Channel, Closed, Context, Frame, Handler, Result, ServerBootstrap};
 
 use crate::random::Random;
 use crate::{SEEDS, Seen, Shared, dice, some_bytes, some_tuning};
 
-struct Server(Random);
+pub struct Server(pub Random);
 
 impl Handler for Server {
     type In = Frame;
@@ -75,22 +75,42 @@ fn scenario(sim: &Simulation) -> Result<()> {
         let connecting =
             bootstrap.connect(target, |p| p.codec(LengthField::u32_be()).handler(recorder));
         let channel = sim.wait(connecting)?;
-        let requests: Vec<_> = (0..random.below(24)).map(|_| some_bytes(&mut random)).collect();
+        clients.push(Client::ask(sim, &mut random, channel, seen)?);
+    }
+    clients.into_iter().try_for_each(|client| client.check(sim))
+}
+
+/// One whose requests should come back as they are.
+pub struct Client {
+    channel: Channel<Frame>,
+    requests: Vec<Frame>,
+    seen: Shared<Seen>,
+}
+
+impl Client {
+    pub fn ask(
+        sim: &Simulation,
+        random: &mut Random,
+        channel: Channel<Frame>,
+        seen: Shared<Seen>,
+    ) -> Result<Self> {
+        let requests: Vec<_> = (0..random.below(24)).map(|_| some_bytes(random)).collect();
         for request in &requests {
             channel.write(request.clone()).map_err(|refused| refused.error)?;
             sim.advance(Duration::from_nanos(random.magnitude(16)));
         }
         channel.close_output();
-        clients.push((channel, requests, seen));
+        Ok(Self { channel, requests, seen })
     }
-    for (channel, requests, seen) in clients {
-        let outcome = sim.wait(channel.closed());
-        let replies = &seen.lock().unwrap().messages;
-        assert!(requests.starts_with(replies), "a reply is wrong, or out of order");
-        assert!(replies.len() == requests.len() || sim.is_disrupted(), "a reply is missing");
-        outcome?;
+
+    pub fn check(self, sim: &Simulation) -> Result<()> {
+        let outcome = sim.wait(self.channel.closed());
+        let replies = &self.seen.lock().unwrap().messages;
+        assert!(self.requests.starts_with(replies), "a reply is wrong, or out of order");
+        let is_complete = replies.len() == self.requests.len();
+        assert!(is_complete || sim.is_disrupted(), "a reply is missing");
+        outcome
     }
-    Ok(())
 }
 
 #[test]

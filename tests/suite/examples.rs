@@ -84,6 +84,36 @@ fn echo_through_proxy() {
 }
 
 #[test]
+fn inside_tokio_echoes_and_tokio_client_asks() {
+    let inner = start("inside_tokio", &[]);
+    assert!(exchange(inner.address, &pattern(20 * MIB)) == pattern(20 * MIB));
+
+    let server = start("slow_hello", &[]);
+    let mut client = example("tokio_client");
+    let output = client.arg(server.address.to_string()).args(["30", "b", "c"]).output().unwrap();
+    assert_eq!(output.stdout, b"Hello, 30\nHello, b\nHello, c\n");
+    assert!(output.status.success());
+}
+
+#[test]
+#[cfg(feature = "tls")]
+fn tls_echo() {
+    let [pem, key] = ["server.pem", "server.key"].map(certificate);
+    assert_exits_saying(example("tls_echo").args(["127.0.0.1:0", &key, &pem]), "swapped");
+    let (server, rig) = (start("tls_echo", &[&pem, &key]), Rig::new());
+    let tls = eddyline::tls::Connector::trusting(certificate("authority.pem")).unwrap();
+    let (echoes, echoed) = std::sync::mpsc::channel();
+    let channel = done(eddyline::Bootstrap::new(&rig.group).connect(server.address, move |p| {
+        let keep = move |_: &mut eddyline::Context<'_, _>, bytes| Ok(echoes.send(bytes).unwrap());
+        p.stage(tls.stage("localhost")).handler::<Probe>(Log::default().probe().on_read(keep))
+    }));
+    channel.write(pattern(20 * MIB).into()).unwrap();
+    channel.close_output();
+    done(channel.closed());
+    assert!(Vec::from_iter(echoed).concat() == pattern(20 * MIB));
+}
+
+#[test]
 fn frames_up_to_sixteen_mebibytes() {
     let (frames, good) =
         (start("frames", &[]), [framed(""), framed(pattern(16 * MIB)), framed("last")].concat());

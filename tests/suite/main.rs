@@ -2,6 +2,7 @@
 
 #![allow(clippy::unit_arg, reason = "`Ok(cx.close())` keeps a scripted callback on one line")]
 
+mod awaiting;
 mod back_pressure;
 mod clients;
 mod closing;
@@ -13,9 +14,11 @@ mod examples;
 mod groups;
 mod handles;
 mod loops;
+mod metrics;
 mod misuse;
 mod pipelines;
 mod promises;
+mod proxy_protocol;
 #[path = "../../src/random.rs"]
 mod random;
 mod reading;
@@ -26,4 +29,7 @@ mod sources;
 mod stages;
 mod support;
 mod timers;
+#[cfg(feature = "tls")]
+mod tls;
+mod unix;
 mod writing;

@@ -1,6 +1,5 @@
 //! Timeouts, logging and the relay.
 
-use std::fmt;
 use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::thread;
@@ -9,9 +8,6 @@ use eddyline::codec::{Lines, Utf8};
 use eddyline::stage::{Logging, Relay, Timeouts};
 use eddyline::testing::{TestLoop, TestPeer};
 use eddyline::{Frame, Payload};
-use tracing::field::Field;
-use tracing::span::{Attributes, Id, Record};
-use tracing::{Event, Metadata, Subscriber};
 
 use crate::support::*;
 
@@ -94,42 +90,6 @@ fn any_progress_of_one_large_write_holds_off_write_idle_and_the_write_timeout() 
         peer.outcome().unwrap(),
         "timed out after 12s waiting for the peer to take output",
     );
-}
-
-/// Keeps each event's target, message and error.
-struct Capture(Log);
-
-impl Subscriber for Capture {
-    fn enabled(&self, _: &Metadata<'_>) -> bool {
-        true
-    }
-
-    fn event(&self, event: &Event<'_>) {
-        let mut line = event.metadata().target().to_owned();
-        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
-            if matches!(field.name(), "message" | "error") {
-                line += &format!(" {value:?}");
-            }
-        });
-        self.0.push(line);
-    }
-
-    fn new_span(&self, _: &Attributes<'_>) -> Id {
-        Id::from_u64(1)
-    }
-
-    fn record(&self, _: &Id, _: &Record<'_>) {}
-    fn record_follows_from(&self, _: &Id, _: &Id) {}
-    fn enter(&self, _: &Id) {}
-    fn exit(&self, _: &Id) {}
-}
-
-/// `tracing` caches whether anyone listens for the whole process, so the test needs its own.
-fn traced(scenario: impl FnOnce()) -> Log {
-    let log = Log::default();
-    tracing::subscriber::set_global_default(Capture(log.clone())).unwrap();
-    scenario();
-    log
 }
 
 #[test]

@@ -194,9 +194,15 @@ impl ChannelOutboundBuffer {
         self.pieces.push_back(piece);
     }
 
-    /// Lets everything queued so far be sent.
-    pub fn flush(&mut self) {
-        self.flushed = self.written();
+    /// Lets everything queued so far be sent, and returns how many bytes that adds.
+    #[inline]
+    pub fn flush(&mut self) -> u64 {
+        let written = self.written();
+        written - mem::replace(&mut self.flushed, written)
+    }
+
+    pub(crate) fn flushed_len(&self) -> u64 {
+        self.flushed - self.sent
     }
 
     #[inline]
@@ -219,11 +225,12 @@ impl ChannelOutboundBuffer {
         self.written() - self.sent + (self.pieces.len() * ENTRY_OVERHEAD) as u64
     }
 
-    /// Whether `pending` is above `mark`. This runs after every write, and mostly there is only a
-    /// tail.
+    /// Whether `pending` is at least `level`. This runs after every write, and mostly there is only
+    /// a tail.
     #[inline(always)]
-    pub(crate) fn exceeds(&self, mark: u64) -> bool {
-        self.tail.filled().len() as u64 > mark || !self.pieces.is_empty() && self.pending() > mark
+    pub(crate) fn reaches(&self, level: u64) -> bool {
+        self.tail.filled().len() as u64 >= level
+            || !self.pieces.is_empty() && self.pending() >= level
     }
 
     /// What counts towards the hard cap: a file region only for its entry.
@@ -234,7 +241,7 @@ impl ChannelOutboundBuffer {
     /// Shows `send` the front of the flushed output, of which there must be some.
     #[inline(always)]
     pub fn with_next_chunk<T>(&self, send: impl FnOnce(Chunk<'_>) -> T) -> T {
-        let flushed = self.flushed - self.sent;
+        let flushed = self.flushed_len();
         debug_assert!(flushed > 0);
         let allowed = flushed.min(BYTES_PER_WRITE) as usize;
         match self.pieces.front() {
@@ -248,6 +255,19 @@ impl ChannelOutboundBuffer {
             Some(Piece::Frame(_)) if self.pieces.len() < 32 => self.gather::<32, T>(allowed, send),
             Some(Piece::Frame(_)) => self.gather::<IOV_MAX, T>(allowed, send),
         }
+    }
+
+    /// Up to `most` bytes of the first piece of the flushed output, of which there must be some.
+    pub(crate) fn front(&self, most: u64) -> Payload {
+        let len = most.min(self.flushed_len());
+        let mut frame = match self.pieces.front() {
+            None => self.tail.filled().clone().into(),
+            Some(Piece::Frame(frame)) => frame.clone(),
+            Some(Piece::File(region)) => return region.first(len).into(),
+            Some(Piece::Parcel(parcel)) => return parcel.clone().into(),
+        };
+        frame.truncate(len as usize);
+        frame.into()
     }
 
     /// Takes up to `N` slices and `allowed` bytes, and stops at a file or a parcel.
@@ -272,7 +292,7 @@ impl ChannelOutboundBuffer {
     /// Drops the first `count` bytes, which have been sent.
     pub fn consume(&mut self, count: usize) {
         let mut left = count as u64;
-        debug_assert!(left <= self.flushed - self.sent);
+        debug_assert!(left <= self.flushed_len());
         self.sent += left;
         while let Some(piece) = self.pieces.front_mut() {
             let step = left.min(piece.len());

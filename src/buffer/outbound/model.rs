@@ -95,9 +95,7 @@ impl CheckedBuffer {
         let in_files: usize =
             files.iter().map(|file| (file.start.max(*sent)..file.end).len()).sum();
         assert_eq!((buffer.pending(), buffer.memory()), (pending as u64, pending - in_files));
-        assert!(
-            !buffer.exceeds(pending as u64) && (pending == 0 || buffer.exceeds(pending as u64 - 1))
-        );
+        assert!(buffer.reaches(pending as u64) && !buffer.reaches(pending as u64 + 1));
         if *sent == stream.len() {
             let tail_has_block = buffer.tail.filled().credit().is_some();
             assert!(

@@ -2,12 +2,16 @@
 
 mod probe;
 mod rig;
+mod traces;
 
 use std::fs::File;
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::PathBuf;
 use std::process::Command;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
@@ -17,6 +21,7 @@ use nix::sys::socket::{
 };
 pub use probe::{Log, Probe, echo};
 pub use rig::Rig;
+pub use traces::traced;
 
 /// Only a hung test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -136,6 +141,35 @@ pub fn temporary_file(content: &[u8]) -> File {
     fs::remove_file(path).unwrap();
     file.write_all(content).unwrap();
     file
+}
+
+/// An empty directory with a short path, as a Unix socket needs, which dropping removes.
+pub struct Scratch(pub PathBuf);
+
+impl Scratch {
+    pub fn new() -> Self {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let name = format!("eddyline-{}-{}", std::process::id(), COUNT.fetch_add(1, Relaxed));
+        let path = env::temp_dir().join(name);
+        fs::create_dir(&path).unwrap();
+        Self(path)
+    }
+
+    pub fn file(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        fs::write(self.0.join(name), content).unwrap();
+        self.0.join(name)
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        _ = fs::remove_dir_all(&self.0);
+    }
+}
+
+/// The path of a file in `tests/certificates`.
+pub fn certificate(name: &str) -> String {
+    format!("{}/tests/certificates/{name}", env!("CARGO_MANIFEST_DIR"))
 }
 
 /// Runs the calling test again in a process of its own, for one that changes or counts something

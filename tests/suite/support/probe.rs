@@ -155,6 +155,8 @@ impl<I: Debug, O> Handler for Probe<I, O> {
     fn user_event(&mut self, cx: &mut Context<'_, Self>, event: Box<dyn Any>) -> Result<()> {
         match event.downcast::<Idle>() {
             Ok(idle) => self.event(cx, &format!("idle {idle:?}")),
+            #[cfg(feature = "tls")]
+            Err(other) if other.is::<eddyline::tls::Session>() => self.event(cx, "session"),
             Err(other) => self.event(cx, other.downcast_ref::<&str>().unwrap()),
         }
     }
