@@ -35,6 +35,7 @@ mod transport;
 
 mod event_loop;
 
+mod signal;
 mod state;
 
 #[allow(missing_debug_implementations, reason = "its sealed types are `pub` only in name")]
@@ -49,6 +50,7 @@ pub mod stage;
 pub mod testing;
 #[cfg(feature = "tls")]
 pub mod tls;
+pub mod udp;
 
 pub use bootstrap::{Bootstrap, Incoming, Server, ServerBootstrap, Target};
 pub use buffer::{FileRegion, Frame, Parcel, Payload, Sink};
@@ -64,6 +66,7 @@ pub use pipeline::{
     Stacked, Stage, StageContext, StageKey, Start, TimerContext, WriteContext, WritesAs,
 };
 pub use promise::{Completion, Promise};
+pub use signal::Signal;
 pub use state::{
     ChannelId, ChannelOptions, ChannelState, CloseReason, Closed, FlushMode, ReadMode,
 };

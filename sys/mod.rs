@@ -5,6 +5,7 @@ mod address;
 pub(crate) mod clock;
 #[cfg(test)]
 mod contract;
+pub(crate) mod datagram;
 #[cfg(epoll)]
 mod epoll;
 pub(crate) mod errno;
@@ -13,11 +14,13 @@ pub(crate) mod file;
 mod kqueue;
 pub(crate) mod options;
 mod poller;
+pub(crate) mod signal;
 #[cfg(sigpipe = "thread_mask")]
 mod sigpipe;
 pub(crate) mod socket;
 pub(crate) mod splice;
 pub(crate) mod stream;
+pub(crate) mod udp;
 pub(crate) mod unix;
 
 pub use address::Address;

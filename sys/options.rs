@@ -89,9 +89,15 @@ pub(crate) fn configure(fd: &impl AsFd, options: &StreamOptions) -> io::Result<(
 pub(crate) fn configure_any(fd: &impl AsFd, options: &StreamOptions) -> io::Result<()> {
     #[cfg(sigpipe = "socket_option")]
     set_int(fd, libc::SOL_SOCKET, libc::SO_NOSIGPIPE, true)?;
-    for (name, size) in
-        [(libc::SO_SNDBUF, options.send_buffer), (libc::SO_RCVBUF, options.receive_buffer)]
-    {
+    set_buffers(fd, options.send_buffer, options.receive_buffer)
+}
+
+pub(super) fn set_buffers(
+    fd: &impl AsFd,
+    send: Option<usize>,
+    receive: Option<usize>,
+) -> io::Result<()> {
+    for (name, size) in [(libc::SO_SNDBUF, send), (libc::SO_RCVBUF, receive)] {
         size.map_or(Ok(()), |size| {
             at_most(size, |size| set_int(fd, libc::SOL_SOCKET, name, size))
         })?;
@@ -114,7 +120,7 @@ pub(crate) fn reset_on_close(fd: &impl AsFd) -> io::Result<()> {
     set(fd, libc::SOL_SOCKET, libc::SO_LINGER, &libc::linger { l_onoff: 1, l_linger: 0 })
 }
 
-fn set_int(
+pub(super) fn set_int(
     fd: &impl AsFd,
     level: c_int,
     name: c_int,
@@ -124,7 +130,7 @@ fn set_int(
 }
 
 /// nix has a type for each option, and lacks several of these on one system or another.
-fn set<T>(fd: &impl AsFd, level: c_int, name: c_int, value: &T) -> io::Result<()> {
+pub(super) fn set<T>(fd: &impl AsFd, level: c_int, name: c_int, value: &T) -> io::Result<()> {
     let (fd, len) = (fd.as_fd().as_raw_fd(), size_of::<T>() as libc::socklen_t);
     // SAFETY: the kernel reads at most `len` bytes of `value`.
     Errno::result(unsafe {

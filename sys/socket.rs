@@ -61,7 +61,7 @@ pub(crate) fn accept(listener: &TcpListener) -> io::Result<Option<(TcpStream, So
     })
 }
 
-fn to_std(address: &SockaddrStorage) -> Option<SocketAddr> {
+pub(super) fn to_std(address: &SockaddrStorage) -> Option<SocketAddr> {
     let v4 = address.as_sockaddr_in().map(|&v4| v4.into());
     v4.or_else(|| address.as_sockaddr_in6().map(|&v6| v6.into()))
 }
@@ -108,9 +108,12 @@ pub(super) fn new_socket(family: AddressFamily, kind: SockType) -> nix::Result<O
     with_flags(socket::socket(family, kind, FLAGS, None)?)
 }
 
+pub(super) fn family_of(address: SocketAddr) -> AddressFamily {
+    if address.is_ipv4() { AddressFamily::Inet } else { AddressFamily::Inet6 }
+}
+
 fn new_tcp_socket(address: SocketAddr, options: &StreamOptions) -> io::Result<OwnedFd> {
-    let family = if address.is_ipv4() { AddressFamily::Inet } else { AddressFamily::Inet6 };
-    let fd = new_socket(family, SockType::Stream)?;
+    let fd = new_socket(family_of(address), SockType::Stream)?;
     options::configure(&fd, options)?;
     Ok(fd)
 }

@@ -10,7 +10,6 @@ use std::time::Duration;
 use eddyline::{
     Context, Error, ErrorKind, EventLoopGroup, Frame, Handler, Result, ServerBootstrap,
 };
-use nix::sys::signal::{SigSet, Signal};
 use resp::{Reply, Resp};
 use store::Store;
 
@@ -83,11 +82,8 @@ fn time_to_live(options: &[Frame]) -> Result<Option<Duration>, &'static str> {
 
 fn main() -> Result<()> {
     let address = std::env::args().nth(1).ok_or_else(|| Error::other("usage: kv ADDR"))?;
-    // Before any thread starts, so that all inherit the mask and only `wait` sees these signals.
-    let stop = Signal::SIGTERM | Signal::SIGINT;
-    stop.thread_block().map_err(Error::other)?;
-
     let (group, store) = (EventLoopGroup::new()?, Arc::new(Store::default()));
+    group.shutdown_on_signal(SHUTDOWN_TIMEOUT)?;
     let swept = Arc::clone(&store);
     group.next().schedule_with_fixed_delay(SWEEP_PERIOD, SWEEP_PERIOD, move |_| {
         swept.remove_expired();
@@ -97,7 +93,5 @@ fn main() -> Result<()> {
         .pipeline(move |p| p.codec(Resp::default()).handler(Session(Arc::clone(&store))))
         .bind(address)?;
     println!("listening on {}", server.local_addr());
-
-    SigSet::wait(&stop).map_err(Error::other)?;
-    group.shutdown_gracefully(Duration::ZERO, SHUTDOWN_TIMEOUT).wait()
+    group.terminated().wait()
 }

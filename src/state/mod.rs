@@ -4,7 +4,7 @@
 mod attributes;
 mod closing;
 mod deferred;
-mod ledger;
+pub(crate) mod ledger;
 mod options;
 mod reading;
 mod shared;

@@ -28,10 +28,13 @@ pub(super) enum Disruption {
     FailedConnect,
     FailedAccept,
     FailedRegistration,
+    /// Of a datagram, as is the next.
+    Loss,
+    Duplication,
 }
 
 const NUISANCES: usize = Nuisance::SmallBuffer as usize + 1;
-const DISRUPTIONS: usize = Disruption::FailedRegistration as usize + 1;
+const DISRUPTIONS: usize = Disruption::Duplication as usize + 1;
 
 /// In bits of nanoseconds: about a millisecond, and about nine minutes.
 const LONGEST_DELAY: usize = 20;

@@ -35,8 +35,12 @@ pub(super) struct Kernel {
 
 enum Happening {
     On(Key, Action),
+    Arrival(Arrival),
     Job(Job),
 }
+
+/// The end of a datagram's way, which does not depend on its sender.
+type Arrival = Box<dyn FnOnce(&mut Kernel) + Send>;
 
 /// Something that the network does to a socket, unless that is gone by then.
 type Action = fn(&mut Kernel, Key);
@@ -208,6 +212,11 @@ impl Kernel {
         }
     }
 
+    /// Like [`after`](Self::after), for a datagram.
+    pub(super) fn carry(&mut self, delay: u64, arrival: Arrival) {
+        if delay == 0 { arrival(self) } else { self.plan(delay, Happening::Arrival(arrival)) }
+    }
+
     fn plan(&mut self, delay: u64, happening: Happening) {
         self.agenda.insert(self.time.load(Relaxed).saturating_add(delay), happening);
     }
@@ -222,6 +231,7 @@ impl Kernel {
             let (key, _) = self.agenda.expire(self.time.load(Relaxed))?;
             match self.agenda.remove(key)? {
                 Happening::On(socket, action) => self.act(socket, action),
+                Happening::Arrival(arrival) => arrival(self),
                 Happening::Job(job) => return Some(job),
             }
         }

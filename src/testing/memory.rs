@@ -17,9 +17,12 @@ use crate::slab::Key;
 use crate::sync::{Mutex, MutexGuard, lock};
 use crate::sys::errno::{self, Errno};
 use crate::sys::options::{ListenOptions, StreamOptions};
+use crate::sys::signal::Signal;
+use crate::sys::udp::DatagramOptions;
 use crate::sys::{Address, Credentials};
 use crate::transport::{
-    Acceptor, System, Transport, cannot_pass_descriptors, check_descriptor_count,
+    Acceptor, DatagramSocket, SignalFeed, System, Transport, cannot_pass_descriptors,
+    check_descriptor_count,
 };
 
 /// One machine, on which every address is local and every name means loopback.
@@ -28,8 +31,8 @@ pub(super) struct Memory(Arc<Mutex<Kernel>>);
 
 /// Owns a socket of that machine.
 pub(super) struct Descriptor {
-    memory: Memory,
-    key: Key,
+    pub memory: Memory,
+    pub key: Key,
     resets_on_drop: bool,
 }
 
@@ -96,15 +99,30 @@ impl System for Memory {
         kernel.socket(key).max_descriptors = options.max_descriptors;
         Ok(self.own(key))
     }
+
+    fn bind(
+        &self,
+        address: SocketAddr,
+        binding: &ListenOptions,
+        _: &DatagramOptions,
+    ) -> io::Result<Box<dyn DatagramSocket>> {
+        let key = self.kernel().bind(address, binding.reuse_address || binding.reuse_port)?;
+        Ok(self.own(key))
+    }
+
+    fn subscribe(&self, signal: Signal) -> io::Result<Box<dyn SignalFeed>> {
+        let key = self.kernel().subscribe(signal);
+        Ok(self.own(key))
+    }
 }
 
 impl Descriptor {
-    fn number(&self) -> RawFd {
+    pub(super) fn number(&self) -> RawFd {
         !self.key.index().cast_signed()
     }
 
     /// A call that can be interrupted, or find nothing to do although the poller said otherwise.
-    fn unreliably<T>(
+    pub(super) fn unreliably<T>(
         &self,
         call: impl FnOnce(&mut Kernel) -> Result<T, Errno>,
     ) -> Result<T, Errno> {
@@ -195,7 +213,7 @@ impl Transport for Descriptor {
     }
 
     fn has_connected(&self) -> io::Result<bool> {
-        self.take_error()
+        Transport::take_error(self)
             .map_or_else(|| Ok(self.memory.kernel().socket(self.key).is_connected()), Err)
     }
 

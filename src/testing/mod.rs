@@ -39,7 +39,9 @@ mod kernel;
 mod memory;
 
 mod audit;
+mod datagrams;
 mod poller;
+mod signals;
 
 mod world;
 

@@ -77,7 +77,8 @@ impl Poller for MemoryPoller {
         let socket = kernel.socket(key);
         let (address, mut failure) =
             (socket.local.clone(), socket.watch.and_then(|watch| watch.failure));
-        let may_fail = old == Interest::NONE && !matches!(socket.state, State::Listening { .. });
+        let is_spared = matches!(socket.state, State::Listening { .. } | State::Subscribed { .. });
+        let may_fail = old == Interest::NONE && !is_spared;
         if may_fail && kernel.disrupts(Disruption::FailedRegistration, address) {
             // epoll says so at once, and kqueue in the next wait.
             if kernel.faults.random.below(2) == 0 {

@@ -14,6 +14,7 @@ use crate::channel::Tap;
 use crate::error::{Error, ErrorKind, Result, contain, take_contained_panic};
 use crate::event_loop::EventLoopGroup;
 use crate::promise::Completion;
+use crate::signal::Signal;
 
 const SEEDS_VARIABLE: &str = "EDDYLINE_SEEDS";
 const MOST_LOOPS: usize = 3;
@@ -108,6 +109,12 @@ impl Simulation {
     /// If a check fails.
     pub fn advance(&self, duration: Duration) {
         self.run(duration, || false);
+    }
+
+    /// Plays `signal` to its [subscribers](crate::EventLoop::on_signal) on these loops, which get
+    /// it when they next run. The process gets none.
+    pub fn raise(&self, signal: Signal) {
+        self.world.memory.kernel().raise(signal);
     }
 
     /// A number below `bound` that follows from the seed, for varying the scenario itself.

@@ -1,11 +1,14 @@
-//! One stream socket as Linux shows it to its owner. The kernel moves the bytes between two of them.
+//! One socket as Linux shows it to its owner. The kernel moves the bytes between two of them.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::OwnedFd;
 
 use crate::slab::Key;
 use crate::sys::errno::Errno;
+use crate::sys::signal::Signal;
 use crate::sys::{Address, Interest};
+use crate::transport::Datagram;
 
 pub(super) struct Socket {
     pub state: State,
@@ -43,6 +46,30 @@ pub(super) enum State {
     Connected,
     /// Only the first call to meet the error reports it.
     Broken(Option<Errno>),
+    Datagrams(Box<Port>),
+    /// Stands for the pipe through which a signal comes.
+    Subscribed {
+        signal: Signal,
+        raised: usize,
+    },
+}
+
+/// All that a datagram socket has, besides its watch.
+pub(super) struct Port {
+    pub local: SocketAddr,
+    pub peer: Option<SocketAddr>,
+    pub is_shared: bool,
+    pub groups: BTreeSet<IpAddr>,
+    pub inbox: VecDeque<Datagram>,
+    /// From ICMP. The next send or receive takes it.
+    pub error: Option<Errno>,
+}
+
+impl Port {
+    pub(super) fn new(local: SocketAddr, is_shared: bool) -> Self {
+        let (peer, groups, inbox, error) = Default::default();
+        Self { local, peer, is_shared, groups, inbox, error }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -124,6 +151,10 @@ impl Socket {
                 Interest::new(!self.inbox.is_empty() || self.input != Input::Open, room > 0)
             }
             State::Broken(_) => Interest::READ | Interest::WRITE,
+            State::Datagrams(port) => {
+                Interest::new(!port.inbox.is_empty() || port.error.is_some(), true)
+            }
+            State::Subscribed { raised, .. } => Interest::new(*raised > 0, false),
         }
     }
 

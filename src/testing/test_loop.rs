@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::event_loop::{EventLoop, LocalLoop};
 use crate::pipeline::{Pipeline, PipelineBuilder};
 use crate::promise::Completion;
+use crate::signal::Signal;
 use crate::state::ChannelOptions;
 
 /// An event loop whose time passes only when the test says so. Clones share the loop.
@@ -85,6 +86,12 @@ impl TestLoop {
     /// Moves the clock and runs nothing. From a callback, this plays work that takes `duration`.
     pub fn spend(&self, duration: Duration) {
         self.0.set_clock(self.0.after(duration));
+    }
+
+    /// Plays `signal` to its [subscribers](EventLoop::on_signal) on this loop. The process gets
+    /// none.
+    pub fn raise(&self, signal: Signal) {
+        self.with_kernel(|kernel| kernel.raise(signal));
     }
 
     /// The result of `completion`, with no time passing.

@@ -2,14 +2,17 @@
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::os::fd::OwnedFd;
+use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 
 use super::tcp::{Tcp, TcpAcceptor};
+use super::udp::Udp;
 use super::unix::{Unix, UnixAcceptor};
-use super::{Acceptor, System, Transport};
+use super::{Acceptor, DatagramSocket, SignalFeed, System, Transport};
 use crate::sys::options::{ListenOptions, StreamOptions};
-use crate::sys::{Address, socket, unix};
+use crate::sys::signal::{Signal, Subscription};
+use crate::sys::udp::DatagramOptions;
+use crate::sys::{Address, socket, udp, unix};
 
 pub(crate) struct NativeSystem;
 
@@ -41,6 +44,36 @@ impl System for NativeSystem {
             _ => Box::new(Unix::new(unix::connect(remote)?, remote.clone(), options)?),
         })
     }
+
+    fn bind(
+        &self,
+        address: SocketAddr,
+        binding: &ListenOptions,
+        options: &DatagramOptions,
+    ) -> io::Result<Box<dyn DatagramSocket>> {
+        Ok(Box::new(Udp::new(udp::bind(address, binding)?, options)?))
+    }
+
+    fn subscribe(&self, signal: Signal) -> io::Result<Box<dyn SignalFeed>> {
+        Ok(Box::new(Subscription::new(signal)?))
+    }
+}
+
+impl SignalFeed for Subscription {
+    fn descriptor(&self) -> RawFd {
+        self.descriptor()
+    }
+
+    fn take(&self) -> usize {
+        self.take()
+    }
+}
+
+pub(crate) fn adopt_datagram_socket(
+    socket: OwnedFd,
+    options: &DatagramOptions,
+) -> io::Result<Box<dyn DatagramSocket>> {
+    Ok(Box::new(Udp::new(udp::adopt(socket.into())?, options)?))
 }
 
 pub(crate) fn adopt_listener(

@@ -25,11 +25,13 @@ mod reading;
 mod replies;
 mod servers;
 mod shutdown;
+mod signals;
 mod sources;
 mod stages;
 mod support;
 mod timers;
 #[cfg(feature = "tls")]
 mod tls;
+mod udp;
 mod unix;
 mod writing;
