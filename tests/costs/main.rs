@@ -6,6 +6,7 @@
 
 mod allocations;
 mod calls;
+mod datagrams;
 mod faults;
 mod heap;
 mod interposed;

@@ -2,6 +2,7 @@
 
 mod broadcast;
 mod chaos;
+mod datagrams;
 #[allow(dead_code, reason = "the simulator picks the seeds here")]
 #[path = "../../src/random.rs"]
 mod random;

@@ -316,3 +316,12 @@ fn kv_finishes_its_replies_on_sigterm() {
     assert!(read_to_end(&client) == [&value[..], b"\r\n"].concat());
     assert!(kv.child.wait().unwrap().success());
 }
+
+#[test]
+fn udp_echo_returns_every_datagram() {
+    let (echo, (client, _)) = (start("udp_echo", &[]), crate::udp::plain_socket());
+    for len in [0, 1, 9000] {
+        client.send_to(&pattern(len), echo.address).unwrap();
+        assert_eq!(crate::udp::receive(&client), pattern(len));
+    }
+}
