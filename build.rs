@@ -27,6 +27,8 @@ const CAPABILITIES: &[&str] = &[
     "peercred",
     // There are `recvmmsg` and `sendmmsg`.
     "mmsg",
+    // The kernel may be able to cut one send into many datagrams.
+    "udp_segment",
     // Which flavour of each of these there is, if any.
     r#"sendfile, values("linux", "apple", "freebsd", "none")"#,
     r#"sigpipe, values("thread_mask", "socket_option", "flag")"#,
@@ -41,7 +43,7 @@ fn capabilities(system: &str) -> Option<&'static str> {
         "linux" => {
             "epoll accept4 inherited_options dual_stack raw_syscalls splice sendfile=linux \
              sigpipe=thread_mask send_queue=siocoutq keep_alive_idle=keepidle \
-             balanced_port=reuseport abstract_names peercred mmsg coarse_clock=coarse"
+             balanced_port=reuseport abstract_names peercred mmsg udp_segment coarse_clock=coarse"
         }
         "macos" => {
             "kqueue evfilt_user fine_kqueue_timers dual_stack sendfile=apple \

@@ -10,6 +10,7 @@ use nix::sys::socket::{SockaddrLike, SockaddrStorage};
 
 use self::calls::Header;
 use super::errno::nonblocking;
+use super::segment::{Control, Run};
 use super::socket::to_std;
 
 /// The most datagrams that one call moves.
@@ -28,6 +29,13 @@ pub(crate) struct Arrival<'a> {
     pub peer: SocketAddr,
     /// The datagram was longer than `bytes`, as only an IPv6 jumbogram can be.
     pub is_cut: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Manner {
+    pub is_connected: bool,
+    /// Only where [segmentation](super::segment) is available.
+    pub sends_runs: bool,
 }
 
 /// Shows `each` a batch of datagrams, and counts them. `None` means that there are none.
@@ -69,20 +77,64 @@ pub(crate) fn receive(
 /// writable, so waiting for room would spin.
 pub(crate) fn send<'a>(
     socket: BorrowedFd<'_>,
-    datagrams: impl Iterator<Item = (&'a [u8], Option<SocketAddr>)>,
+    datagrams: impl Iterator<Item = (&'a [u8], SocketAddr)>,
+    manner: Manner,
 ) -> io::Result<Option<usize>> {
-    let mut parts = [const { None }; BATCH];
+    let mut spans = [span(ptr::null(), 0); BATCH];
+    let runs = gather(datagrams, &mut spans, manner);
+    let mut envelopes = [const { None }; BATCH];
     let mut headers = [const { header(ptr::null_mut(), 0, ptr::null_mut()) }; BATCH];
-    let mut count = 0;
-    for (part, (bytes, peer)) in parts.iter_mut().zip(datagrams) {
-        let (span, name) =
-            part.insert((span(bytes.as_ptr(), bytes.len()), peer.map(SockaddrStorage::from)));
-        let (name, len) = name.as_ref().map_or((ptr::null(), 0), |to| (to.as_ptr(), to.len()));
-        headers[count] = header(name.cast_mut().cast(), len, span);
-        count += 1;
+    let (mut next_span, mut len) = (spans.as_mut_ptr(), 0);
+    for (run, envelope) in runs.iter().flatten().zip(&mut envelopes) {
+        headers[len] = envelope.insert(Envelope::new(run, manner)).header(next_span, run.count);
+        (next_span, len) = (next_span.wrapping_add(run.count), len + 1);
     }
-    // SAFETY: the headers point into `parts` and the datagrams, which the kernel only reads.
-    nonblocking(|| unsafe { calls::send(socket.as_raw_fd(), &mut headers[..count]) })
+    // SAFETY: the headers point to envelopes, spans and datagrams, which the kernel only reads.
+    let sent = nonblocking(|| unsafe { calls::send(socket.as_raw_fd(), &mut headers[..len]) })?;
+    Ok(sent.map(|sent| runs[..sent].iter().flatten().map(|run| run.count).sum()))
+}
+
+/// Points `spans` at the first datagrams, and divides those into runs.
+fn gather<'a>(
+    datagrams: impl Iterator<Item = (&'a [u8], SocketAddr)>,
+    spans: &mut [iovec; BATCH],
+    manner: Manner,
+) -> [Option<Run>; BATCH] {
+    let (mut runs, mut last) = ([None::<Run>; BATCH], 0);
+    for (slot, (bytes, peer)) in spans.iter_mut().zip(datagrams) {
+        let len = bytes.len();
+        *slot = span(bytes.as_ptr(), len);
+        let ends_run =
+            runs[last].is_some_and(|run| !(manner.sends_runs && run.can_take(len, peer)));
+        last += usize::from(ends_run);
+        runs[last].get_or_insert(Run { peer, len, count: 0 }).count += 1;
+    }
+    runs
+}
+
+/// What goes with a run, besides its bytes.
+struct Envelope {
+    name: Option<SockaddrStorage>,
+    control: Option<Control>,
+}
+
+impl Envelope {
+    fn new(run: &Run, manner: Manner) -> Self {
+        // The BSDs refuse an address on a connected socket.
+        let name = (!manner.is_connected).then(|| run.peer.into());
+        Self { name, control: (run.count > 1).then(|| Control::new(run.len)) }
+    }
+
+    fn header(&mut self, spans: *mut iovec, count: usize) -> Header {
+        let (name, len) = self.name.as_ref().map_or((ptr::null(), 0), |to| (to.as_ptr(), to.len()));
+        let mut header = header(name.cast_mut().cast(), len, spans);
+        header.msg_hdr.msg_iovlen = count as _;
+        if let Some(control) = &mut self.control {
+            header.msg_hdr.msg_control = ptr::from_mut(control).cast();
+            header.msg_hdr.msg_controllen = size_of::<Control>() as _;
+        }
+        header
+    }
 }
 
 fn span(start: *const u8, len: usize) -> iovec {

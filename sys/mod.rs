@@ -14,6 +14,7 @@ pub(crate) mod file;
 mod kqueue;
 pub(crate) mod options;
 mod poller;
+pub(crate) mod segment;
 pub(crate) mod signal;
 #[cfg(sigpipe = "thread_mask")]
 mod sigpipe;

@@ -41,6 +41,7 @@ pub(crate) struct DatagramOptions {
     pub multicast_interface: Interface,
     pub multicast_hops: Option<u8>,
     pub multicast_loop: Option<bool>,
+    pub segmentation: bool,
 }
 
 pub(crate) fn bind(address: SocketAddr, options: &ListenOptions) -> io::Result<UdpSocket> {

@@ -5,20 +5,31 @@ use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 
 use super::{Datagram, DatagramSocket, canonical};
-use crate::sys::datagram::{self, Arrival, Scratch};
+use crate::sys::datagram::{self, Arrival, Manner, Scratch};
+use crate::sys::segment;
 use crate::sys::udp::{self, DatagramOptions, Interface, Membership};
 
 pub(super) struct Udp {
     socket: UdpSocket,
     local: SocketAddr,
     peer: Option<SocketAddr>,
+    sends_runs: bool,
 }
 
 impl Udp {
     pub(super) fn new(socket: UdpSocket, options: &DatagramOptions) -> io::Result<Self> {
         let (local, peer) = (socket.local_addr()?, socket.peer_addr().ok());
         udp::configure(&socket, options)?;
-        Ok(Self { socket, local, peer })
+        // Broadcasts are copied as multicasts are, and cannot be told by their address.
+        let sends_runs =
+            options.segmentation && !socket.broadcast()? && segment::is_available(&socket);
+        Ok(Self { socket, local, peer, sends_runs })
+    }
+
+    fn send(&self, datagrams: &[Datagram], sends_runs: bool) -> io::Result<Option<usize>> {
+        let parts = datagrams.iter().map(|it| (&it.bytes[..], self.in_own_family(it.peer)));
+        let manner = Manner { is_connected: self.peer.is_some(), sends_runs };
+        datagram::send(self.socket.as_fd(), parts, manner)
     }
 
     /// Only Linux lets an IPv6 socket name an IPv4 peer as such.
@@ -52,10 +63,15 @@ impl DatagramSocket for Udp {
     }
 
     fn send_batch(&mut self, datagrams: &[Datagram]) -> io::Result<Option<usize>> {
-        // The BSDs refuse an address on a connected socket.
-        let name = |peer| self.peer.is_none().then(|| self.in_own_family(peer));
-        let parts = datagrams.iter().map(|Datagram { bytes, peer }| (&bytes[..], name(*peer)));
-        datagram::send(self.socket.as_fd(), parts)
+        match self.send(datagrams, self.sends_runs) {
+            Err(error)
+                if self.sends_runs && datagrams.len() > 1 && segment::may_have_caused(&error) =>
+            {
+                // If they fail singly too, runs are not to blame.
+                self.send(datagrams, false).inspect(|_| self.sends_runs = false)
+            }
+            outcome => outcome,
+        }
     }
 
     fn set_membership(

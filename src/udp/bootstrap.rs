@@ -42,7 +42,7 @@ impl Bootstrap {
                 v6_only: false,
                 file_mode: None,
             },
-            options: DatagramOptions::default(),
+            options: DatagramOptions { segmentation: true, ..DatagramOptions::default() },
             limits: Limits {
                 max_len: MAX_LEN,
                 max_pending: 1024 * 1024,
@@ -121,6 +121,13 @@ impl Bootstrap {
     /// Whether members on this machine get the multicast datagrams that it sends. Default: on.
     pub fn multicast_loop(mut self, enabled: bool) -> Self {
         self.options.multicast_loop = Some(enabled);
+        self
+    }
+
+    /// Whether Linux is handed a run of equal datagrams to one peer as one packet to cut up
+    /// (`UDP_SEGMENT`). Peers see no difference, but a capture on this machine does. Default: on.
+    pub fn segmentation_offload(mut self, enabled: bool) -> Self {
+        self.options.segmentation = enabled;
         self
     }
 

@@ -68,3 +68,19 @@ fn a_send_that_would_block_waits_for_room_and_loses_nothing() {
     burst(&client, 10, || bench.settle());
     assert_eq!([Sendmmsg, EpollCtl].map(count), [4, 2]);
 }
+
+#[test]
+fn a_run_that_the_route_refuses_is_sent_singly_from_then_on() {
+    let (mut bench, client) = echo_and_client();
+    follow(|call, earlier| (call == Sendmmsg && earlier == 0).then_some(Err(Errno::EIO)));
+    burst(&client, 10, || bench.settle());
+    assert_eq!(count(Sendmmsg), 2);
+
+    // With runs given up, the same failure has no second try, and costs one datagram.
+    follow(|call, earlier| (call == Sendmmsg && earlier == 0).then_some(Err(Errno::EIO)));
+    (0..2).for_each(|n| _ = client.send(&[n]).unwrap());
+    bench.settle();
+    let mut reply = [9];
+    client.recv(&mut reply).unwrap();
+    assert_eq!(reply, [1]);
+}

@@ -169,7 +169,13 @@ fn a_shutdown_waits_for_its_timeout_or_a_second_signal() {
     for end in endings {
         let test = TestLoop::new();
         EventLoopGroup::from(test.handle()).shutdown_on_signal(secs(10)).unwrap();
-        let _lingering = test.open(|p| p.handler(Log::default().probe::<Frame, Frame>()));
+        let mut owed = Vec::new();
+        let silent = Log::default().probe::<Frame, Frame>().on_read(move |cx, _| {
+            owed.push(cx.reply_later());
+            Ok(())
+        });
+        let peer = test.open(|p| p.handler(silent));
+        peer.send("never answered");
         test.raise(Signal::Hangup);
         assert_eq!(test.handle().state(), LoopState::Running);
         test.raise(Signal::Terminate);
