@@ -15,9 +15,11 @@ use crate::promise::{Completion, Promise};
 
 /// A cheap handle to a UDP socket, for use from any thread.
 ///
-/// What one thread does through handles takes effect in that order. Dropping one does not close
-/// the socket. The handle that a [`Bootstrap`](super::Bootstrap) returns keeps its group alive, as
-/// a [`Server`](crate::Server) does. Clones do not, so a handler can keep one.
+/// What one thread does through handles takes effect in that order.
+///
+/// The handle that a [`Bootstrap`](super::Bootstrap) returns keeps its group alive, as a
+/// [`Server`](crate::Server) does. Clones do not, so a handler can keep one. Dropping a handle
+/// leaves the socket open, unless that drops the group.
 pub struct Channel {
     shared: Arc<Shared>,
     _group: Option<EventLoopGroup>,

@@ -2,16 +2,15 @@
 //!
 #![doc = include_str!("../../docs/udp.md")]
 
-// Each module uses only those above it, except that a handle and its endpoint know each other.
+// Each group of modules uses only those above it.
 mod outbox;
 mod shared;
 
 mod state;
 
-mod handler;
-
 mod endpoint;
 mod handle;
+mod handler;
 
 mod bootstrap;
 

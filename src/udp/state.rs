@@ -102,7 +102,13 @@ impl State {
                 inbox.push_back(copy(&arrival, shared.limits.max_len));
             }
         });
-        received.map_err(|error| inbox.push_back(Err(error.into()))).ok().flatten().unwrap_or(0)
+        match received {
+            Ok(count) => count.unwrap_or(0),
+            Err(error) => {
+                inbox.push_back(Err(error.into()));
+                0
+            }
+        }
     }
 
     pub(super) fn send(&mut self, datagram: Datagram) -> Result<()> {

@@ -84,7 +84,7 @@ interpose! {
     };
     fn writev(fd: c_int, slices: usize, count: c_int) -> isize as Call::Writev;
     fn sendmsg(fd: c_int, message: usize, flags: c_int) -> isize as Call::Sendmsg;
-    fn recvmmsg(fd: c_int, all: usize, len: u32, flags: c_int, time: usize) -> c_int as Call::Recvmmsg;
+    fn recvmmsg(fd: c_int, to: usize, n: u32, flags: c_int, by: usize) -> c_int as Call::Recvmmsg;
     fn sendmmsg(fd: c_int, all: usize, len: u32, flags: c_int) -> c_int as Call::Sendmmsg;
     fn sendfile64(socket: c_int, file: c_int, offset: usize, len: usize) -> isize as Call::Sendfile;
     fn splice(from: c_int, at: usize, to: c_int, to_at: usize, len: usize, flags: c_int) -> isize as Call::Splice;

@@ -216,7 +216,7 @@ fn a_connected_socket_talks_to_its_peer_alone() {
 }
 
 #[test]
-#[cfg_attr(target_os = "openbsd", ignore = "its IPv6 sockets take no IPv4")]
+#[cfg(dual_stack)]
 fn an_ipv6_socket_knows_an_ipv4_peer_by_its_ipv4_address() {
     let (ours, (peer, address)) = (Witnessed::on(real(), "[::ffff:127.0.0.1]:0"), plain_socket());
     peer.send_to(b"!", ours.address()).unwrap();
