@@ -6,6 +6,7 @@ use compare::{CLIENT_CONNECTIONS, FIXED_LEN};
 
 use crate::load::Delivery::{Straddling, Trickle};
 use crate::load::Topology::{Broadcast, Bystander, Client, Proxy};
+use crate::load::Transport::{Tls, Udp};
 use crate::load::Wire::{Delimited, Download, Greeting, Length, Lines, Raw, Varint};
 use crate::load::{Traffic, traffic};
 
@@ -31,6 +32,16 @@ const SERVERS: &[Case] = &[
     CHURN,
     case("memory-idle", "frames", Load::Idle(traffic(Length, KIB, 15_000, 1)), Figure::Memory),
     case("memory-stall", "frames", Load::Stall(traffic(Length, KIB, 1, 64)), Figure::Memory),
+];
+
+const TLS_AND_UDP: &[Case] = &[
+    rate("tls-bulk", "tls_echo", traffic(Raw, 64 * KIB, 4, 16).over(Tls)),
+    rate("tls-ping", "tls_echo", traffic(Raw, 64, 64, 1).over(Tls)),
+    rate("tls-frames", "tls_frames", SMALL_FRAMES.over(Tls)),
+    rate("tls-handshakes", "tls_echo", traffic(Raw, 64, 32, 1).over(Tls).churning()),
+    // Linux charges a small datagram nearly 1 KiB, so a default buffer holds about 200.
+    rate("udp-burst", "udp_echo", traffic(Raw, 64, 4, 32).over(Udp)),
+    rate("udp-1", "udp_echo", traffic(Raw, 64, 1, 1).over(Udp)),
 ];
 
 const IN_PROCESS: &[Case] = &[
@@ -83,14 +94,20 @@ const FLOOD: Traffic = traffic(Length, 32, 2, 65_536).via(Bystander);
 #[derive(Clone, Copy, PartialEq)]
 pub enum Suite {
     Servers,
+    TlsAndUdp,
     InProcess,
     Wide,
 }
 
 pub fn all() -> impl Iterator<Item = (Suite, &'static Case)> {
-    [(Suite::Servers, SERVERS), (Suite::InProcess, IN_PROCESS), (Suite::Wide, WIDE)]
-        .into_iter()
-        .flat_map(|(suite, cases)| cases.iter().map(move |case| (suite, case)))
+    [
+        (Suite::Servers, SERVERS),
+        (Suite::TlsAndUdp, TLS_AND_UDP),
+        (Suite::InProcess, IN_PROCESS),
+        (Suite::Wide, WIDE),
+    ]
+    .into_iter()
+    .flat_map(|(suite, cases)| cases.iter().map(move |case| (suite, case)))
 }
 
 pub struct Case {

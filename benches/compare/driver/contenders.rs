@@ -26,19 +26,22 @@ pub const ALL: &[Contender] = &[
     contender("floor", Runtime::Floor, "", |suite, _| suite == Suite::Servers),
     contender("tokio", Runtime::Tokio, "", |_, case| case.program != "kv"),
     contender("tokio-8k", Runtime::Tokio, "8192", |suite, case| {
-        suite != Suite::InProcess && !["kv", "send_file"].contains(&case.program)
+        suite != Suite::InProcess && !["kv", "send_file", "udp_echo"].contains(&case.program)
     }),
     contender("tokio-1m", Runtime::Tokio, "1048576", |_, case| has_large_messages(case)),
     contender("tokio-hand", Runtime::Tokio, "hand", |_, case| {
         ["frames", "chat"].contains(&case.program)
     }),
+    contender("tokio-try", Runtime::Tokio, "try", |_, case| case.program == "udp_echo"),
     contender("tokio-mpsc", Runtime::Tokio, "mpsc", |_, case| case.program == "tasks"),
     contender("tokio-delay-queue", Runtime::Tokio, "delay-queue", |_, case| {
         matches!(case.load, Load::Timers(_))
     }),
     contender("ntex", Runtime::Ntex, "epoll", |suite, _| suite == Suite::Servers),
     contender("ntex-uring", Runtime::Ntex, "uring", |suite, _| suite == Suite::Servers),
-    contender("netty", Runtime::Netty, "", |suite, _| suite != Suite::Wide),
+    contender("netty", Runtime::Netty, "", |suite, _| {
+        matches!(suite, Suite::Servers | Suite::InProcess)
+    }),
     contender("redis", Runtime::Redis, "", |_, case| case.program == "kv"),
     contender("before", Runtime::Before, "", |_, _| true),
     contender("eddyline", Runtime::Eddyline, "", |_, _| true),

@@ -87,7 +87,7 @@ fn measure(options: &Options, host: &Host, entries: &[Entry], (suite, case): Cho
     eprintln!("{}", case.name);
     let able = entries.iter().filter(|(c, version)| version.is_ok() && c.enters(suite, case));
     let mut contenders: Vec<_> = able.map(|(contender, _)| *contender).collect();
-    if let Err(error) = load::check_tools(case.load) {
+    if let Err(error) = load::prepare(case.load) {
         eprintln!("not measured: {error:#}");
         contenders.clear();
     }

@@ -11,7 +11,7 @@ use compare::turns::Work;
 
 use crate::cases::{Case, Load};
 use crate::contenders::{Contender, Runtime};
-use crate::load::{ANY_PORT, Script, Topology, Wire};
+use crate::load::{ANY_PORT, Script, Topology, Transport, Wire, certificate};
 use crate::process::{Cores, Process};
 use crate::toolchain::Toolchain;
 
@@ -85,6 +85,10 @@ fn server_arguments(host: &Host, case: &Case, upstream: SocketAddr) -> Result<Ve
             let path = host.toolchain.binaries.join("download");
             fs::write(&path, Script::new(traffic).replies(0..1))?;
             vec![listen, path.display().to_string()]
+        }
+        Load::Traffic(traffic) if traffic.transport == Transport::Tls => {
+            let [certificate, key] = certificate::paths()?.map(|path| path.display().to_string());
+            vec![listen, certificate, key]
         }
         _ => vec![listen],
     })

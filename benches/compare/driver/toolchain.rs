@@ -39,7 +39,7 @@ impl Toolchain {
             }
             Runtime::Tokio => {
                 programs.iter().try_for_each(|program| self.build_on_tokio(program))?;
-                locked_version("tokio")
+                tokio_versions(programs)
             }
             Runtime::Ntex => {
                 self.build(
@@ -115,6 +115,7 @@ impl Toolchain {
         let mut cargo = self.cargo("rustc");
         // Cargo keeps a build for each list of flags, so this one only spares a rebuild.
         let label = format!("-Cmetadata={program}");
+        cargo.args(speaks_tls(program).then_some("--features=tokio-rustls"));
         output(
             cargo.args(["--profile=peer", "--bin=on_tokio", "--", &label]).env("PROGRAM", program),
         )?;
@@ -129,13 +130,26 @@ impl Toolchain {
     fn cargo(&self, action: &str) -> Command {
         let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
         cargo.args([action, "--manifest-path", &format!("{PACKAGE}/Cargo.toml")]);
-        cargo.arg("--target-dir").arg(self.binaries.join(".."));
+        cargo.args(["--no-default-features", "--target-dir"]).arg(self.binaries.join(".."));
         cargo
     }
 }
 
 fn eddyline_binary(program: &str) -> &str {
     if EXAMPLES.contains(&program) { program } else { "on_eddyline" }
+}
+
+fn speaks_tls(program: &str) -> bool {
+    program.starts_with("tls_")
+}
+
+fn tokio_versions(programs: &[&str]) -> Result<String> {
+    let tokio = locked_version("tokio")?;
+    if !programs.iter().any(|program| speaks_tls(program)) {
+        return Ok(tokio);
+    }
+    let (adapter, rustls) = (locked_version("tokio-rustls")?, locked_version("rustls")?);
+    Ok(format!("{tokio}, with tokio-rustls {adapter} and rustls {rustls}"))
 }
 
 fn netty_classpath() -> String {

@@ -1,22 +1,21 @@
 //! Plays a script on many connections, and checks every byte that arrives.
 
-use std::io::ErrorKind::WouldBlock;
-use std::io::{Read, Write};
 use std::mem;
-use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::os::fd::AsRawFd;
+use std::net::{SocketAddr, TcpListener};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use compare::turns::Work;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
-use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, SockaddrIn, sockopt};
 
-use super::{Script, Topology};
+use super::stream::Stream;
+use super::{Script, Topology, Transport};
 
 const READ_SIZE: usize = 256 << 10;
 /// These get their first reply before more connect, so that the server's backlog never overflows.
 const CONNECTING_AT_ONCE: usize = 32;
+/// A datagram that is still awaited this long after the end of its turn is lost.
+const DATAGRAM_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Crowd<'a> {
     script: &'a Script,
@@ -34,7 +33,7 @@ pub struct Crowd<'a> {
 #[derive(Default)]
 struct Connection<'a> {
     /// `None` between two batches, under churn.
-    stream: Option<TcpStream>,
+    stream: Option<Stream>,
     // As a sender.
     next_message: usize,
     sent_ahead: usize,
@@ -89,6 +88,7 @@ impl<'a> Crowd<'a> {
         let mut events = [EpollEvent::empty(); 64];
         while self.open_batches > 0 {
             let count = self.epoll.wait(&mut events, EpollTimeout::ZERO)?;
+            ensure!(count > 0 || !self.is_overdue(), "a datagram was lost: its reply never came");
             for event in &events[..count] {
                 if event.events().contains(EpollFlags::EPOLLOUT) {
                     self.send(event.data() as usize)?;
@@ -101,10 +101,17 @@ impl<'a> Crowd<'a> {
         Ok(())
     }
 
+    fn is_overdue(&self) -> bool {
+        self.script.traffic.transport == Transport::Udp
+            && self.deadline.elapsed() > DATAGRAM_PATIENCE
+    }
+
     fn open(&mut self, index: usize) -> Result<()> {
-        let incoming = self.script.traffic.is_incoming(index);
-        let stream = if incoming { self.listener.accept()?.0 } else { dial(self.server)? };
-        stream.set_nonblocking(true)?;
+        let stream = if self.script.traffic.is_incoming(index) {
+            Stream::accepted(self.listener.accept()?.0)?
+        } else {
+            Stream::connect(self.script.traffic, self.server)?
+        };
         self.epoll.add(&stream, EpollEvent::new(EpollFlags::EPOLLIN, index as u64))?;
         self.connections[index].stream = Some(stream);
         Ok(())
@@ -137,12 +144,10 @@ impl<'a> Crowd<'a> {
     fn send(&mut self, index: usize) -> Result<()> {
         let sender = &mut self.connections[index];
         let len = sender.unsent.len().min(self.script.traffic.longest_write());
-        let (Some(stream), 1..) = (&mut sender.stream, len) else { return Ok(()) };
-        match stream.write(&sender.unsent[..len]) {
-            Err(error) if error.kind() == WouldBlock => {}
-            written => sender.unsent = &sender.unsent[written?..],
-        }
-        let needs_room = !sender.unsent.is_empty();
+        let stream = sender.stream.as_mut().filter(|stream| len > 0 || stream.has_backlog());
+        let Some(stream) = stream else { return Ok(()) };
+        sender.unsent = &sender.unsent[stream.send(&sender.unsent[..len])?..];
+        let needs_room = !sender.unsent.is_empty() || stream.has_backlog();
         if mem::replace(&mut sender.watching_for_room, needs_room) != needs_room {
             let mut interest = EpollFlags::EPOLLIN;
             interest.set(EpollFlags::EPOLLOUT, needs_room);
@@ -152,17 +157,21 @@ impl<'a> Crowd<'a> {
     }
 
     fn receive(&mut self, index: usize) -> Result<()> {
-        let receiver = &mut self.connections[index];
-        let Some(stream) = &mut receiver.stream else { return Ok(()) };
-        let received = match stream.read(&mut self.buffer) {
-            Ok(0) => bail!("connection {index} was closed"),
-            Err(error) if error.kind() == WouldBlock => return Ok(()),
-            count => &self.buffer[..count?],
-        };
-        let rest = receiver.expected.strip_prefix(received);
-        receiver.expected = rest.with_context(|| format!("wrong reply on connection {index}"))?;
-        let sender = receiver.sender;
-        if receiver.expected.is_empty() { self.delivered(sender) } else { Ok(()) }
+        let Connection { stream, expected, sender, .. } = &mut self.connections[index];
+        let Some(stream) = stream else { return Ok(()) };
+        let (sender, awaited) = (*sender, !expected.is_empty());
+        let open = stream.receive(&mut self.buffer, |received: &[u8]| {
+            let rest = expected.strip_prefix(received);
+            *expected = rest.with_context(|| format!("wrong reply on connection {index}"))?;
+            Ok(())
+        })?;
+        ensure!(open, "connection {index} was closed");
+        let complete = awaited && expected.is_empty();
+        // A handshake has to be answered.
+        if stream.has_backlog() {
+            self.send(index)?;
+        }
+        if complete { self.delivered(sender) } else { Ok(()) }
     }
 
     /// One of the receivers of this sender's batch has all of it.
@@ -177,14 +186,4 @@ impl<'a> Crowd<'a> {
         sender.stream.take_if(|_| self.script.traffic.churn);
         if Instant::now() < self.deadline { self.start_batch(index) } else { Ok(()) }
     }
-}
-
-/// Connects from one of many loopback addresses: under churn, one would run out of ports.
-fn dial(server: SocketAddr) -> Result<TcpStream> {
-    let stream = socket::socket(AddressFamily::Inet, SockType::Stream, SockFlag::empty(), None)?;
-    socket::setsockopt(&stream, sockopt::TcpNoDelay, &true)?;
-    socket::setsockopt(&stream, sockopt::IpBindAddressNoPort, &true)?;
-    socket::bind(stream.as_raw_fd(), &SockaddrIn::new(127, 0, 0, fastrand::u8(2..255), 0))?;
-    socket::connect(stream.as_raw_fd(), &socket::SockaddrStorage::from(server))?;
-    Ok(stream.into())
 }

@@ -1,11 +1,15 @@
 //! The load generator. Each contender has one, in a process of its own, because 15,000 connections
 //! to each would pass the limit on one process's descriptors.
 
+pub mod certificate;
 mod crowd;
 mod script;
 mod shape;
+mod stream;
 #[cfg(test)]
 mod tests;
+mod tls;
+mod udp;
 
 use std::io::{self, ErrorKind, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream};
@@ -17,7 +21,7 @@ use anyhow::{Context, Result, bail, ensure};
 use compare::turns::{self, Work};
 use crowd::Crowd;
 pub use script::Script;
-pub use shape::{Delivery, Topology, Traffic, Wire, traffic};
+pub use shape::{Delivery, Topology, Traffic, Transport, Wire, traffic};
 
 use crate::cases::Load;
 use crate::process::die_with_parent;
@@ -59,9 +63,11 @@ pub fn generate(load: Load) -> Result<()> {
     }
 }
 
-pub fn check_tools(load: Load) -> Result<()> {
+/// Finds the tools that `load` needs, and makes its files.
+pub fn prepare(load: Load) -> Result<()> {
     match load {
         Load::Redis { .. } => output(Command::new("redis-benchmark").arg("--version")).map(drop),
+        Load::Traffic(traffic) if traffic.transport == Transport::Tls => certificate::make(),
         _ => Ok(()),
     }
 }

@@ -6,6 +6,7 @@ use std::ops::Range;
 /// Each connection sends a batch of messages, awaits every reply, and sends the next batch.
 #[derive(Clone, Copy)]
 pub struct Traffic {
+    pub transport: Transport,
     pub wire: Wire,
     /// Payload sizes, in bytes, are spread evenly over the powers of two between these.
     pub smallest: usize,
@@ -16,6 +17,14 @@ pub struct Traffic {
     pub delivery: Delivery,
     /// Whether each batch has a new connection.
     pub churn: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Transport {
+    Tcp,
+    Tls,
+    /// A connection is a socket, and a message is a datagram. Takes `Raw` messages of one size.
+    Udp,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,6 +66,7 @@ pub enum Delivery {
 pub const fn traffic(wire: Wire, size: usize, connections: usize, in_flight: usize) -> Traffic {
     let (topology, delivery, churn) = (Topology::Echo, Delivery::Whole, false);
     Traffic {
+        transport: Transport::Tcp,
         wire,
         smallest: size,
         largest: size,
@@ -71,6 +81,10 @@ pub const fn traffic(wire: Wire, size: usize, connections: usize, in_flight: usi
 impl Traffic {
     pub const fn up_to(self, largest: usize) -> Self {
         Self { largest, ..self }
+    }
+
+    pub const fn over(self, transport: Transport) -> Self {
+        Self { transport, ..self }
     }
 
     pub const fn via(self, topology: Topology) -> Self {

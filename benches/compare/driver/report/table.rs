@@ -18,6 +18,7 @@ pub fn render(rows: &[Row], contenders: &[&Contender]) -> String {
     for rows in rows.chunk_by(|a, b| a.suite == b.suite) {
         let title = match rows[0].suite {
             Suite::Servers => "Servers",
+            Suite::TlsAndUdp => "TLS and UDP",
             Suite::InProcess => "Tasks and timers",
             Suite::Wide => "Other shapes",
         };

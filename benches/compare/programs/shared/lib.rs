@@ -35,14 +35,19 @@ pub fn tuning() -> String {
     std::env::var("TUNING").unwrap_or_default()
 }
 
-/// Binds `address` and announces it as the library's examples do.
+/// Binds `address` and announces it.
 pub fn listen(address: SocketAddr) -> Result<TcpListener> {
     let listener = TcpListener::bind(address)?;
     // Accepted sockets inherit the option, which saves a call for each.
     socket::setsockopt(&listener, sockopt::TcpNoDelay, &true)?;
     socket::listen(&listener, Backlog::MAXCONN)?;
-    println!("listening on {}", listener.local_addr()?);
+    announce(listener.local_addr()?);
     Ok(listener)
+}
+
+/// Tells the driver where to find this program, as the library's examples do.
+pub fn announce(address: SocketAddr) {
+    println!("listening on {address}");
 }
 
 /// The size, header included, of the length-prefixed frame that starts `input`, if it is all there.

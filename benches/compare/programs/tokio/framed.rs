@@ -12,8 +12,8 @@ use anyhow::{Error, Result, ensure};
 use bytes::{Bytes, BytesMut};
 use compare::{IDLE_TIMEOUT, MAX_FRAME};
 use futures_util::{Sink, SinkExt, Stream, StreamExt, TryStreamExt, stream};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::sync::{broadcast, mpsc};
 use tokio::time::{Instant, sleep};
 use tokio_util::codec::{
@@ -23,12 +23,11 @@ use tokio_util::codec::{
 /// As many as eddyline lets a channel owe.
 const OFFLOADED_AT_ONCE: usize = 16;
 
-fn halves<C: Clone>(
-    stream: &mut TcpStream,
+fn halves<R: AsyncRead, W: AsyncWrite, C: Clone>(
+    (reader, writer): (R, W),
     buffer: usize,
     codec: C,
-) -> (FramedRead<ReadHalf<'_>, C>, FramedWrite<WriteHalf<'_>, C>) {
-    let (reader, writer) = stream.split();
+) -> (FramedRead<R, C>, FramedWrite<W, C>) {
     let mut sink = FramedWrite::new(writer, codec.clone());
     sink.set_backpressure_boundary(buffer);
     (FramedRead::with_capacity(reader, codec, buffer), sink)
@@ -43,7 +42,7 @@ fn split<C, Reply>(
 where
     C: Decoder<Error: Into<Error>> + Encoder<Reply, Error: Into<Error>> + Clone,
 {
-    let (requests, sink) = halves(stream, buffer, codec);
+    let (requests, sink) = halves(stream.split(), buffer, codec);
     (requests.err_into(), sink.sink_err_into())
 }
 
@@ -65,7 +64,11 @@ where
 }
 
 pub async fn frames(mut stream: TcpStream, buffer: usize) -> Result<()> {
-    let (frames, sink) = halves(&mut stream, buffer, length_codec());
+    echo_frames(stream.split(), buffer).await
+}
+
+pub async fn echo_frames(stream: (impl AsyncRead, impl AsyncWrite), buffer: usize) -> Result<()> {
+    let (frames, sink) = halves(stream, buffer, length_codec());
     Ok(frames.map_ok(BytesMut::freeze).forward(sink).await?)
 }
 

@@ -4,6 +4,9 @@ mod by_hand;
 mod codecs;
 mod framed;
 mod in_process;
+#[cfg(feature = "tokio-rustls")]
+mod tls;
+mod udp;
 
 use std::fs::File;
 use std::net::SocketAddr;
@@ -65,6 +68,12 @@ fn main() -> Result<()> {
             let len = file.metadata()?.len().try_into()?;
             serve(move |stream| send_file(stream, file, len))
         }
+        #[cfg(feature = "tokio-rustls")]
+        ("tls_echo", _) => tls::serve(buffer, tls::echo),
+        #[cfg(feature = "tokio-rustls")]
+        ("tls_frames", _) => tls::serve(buffer, tls::frames),
+        ("udp_echo", "try") => udp::serve(udp::echo_by_trying),
+        ("udp_echo", _) => udp::serve(udp::echo),
         ("client", _) => runtime()?.block_on(keep_connections(argument(2)?, buffer)),
         ("tasks", "mpsc") => in_process::tasks_by_channel(argument(2)?),
         ("tasks", _) => in_process::tasks_by_spawn(argument(2)?),
