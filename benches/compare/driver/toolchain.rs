@@ -9,7 +9,8 @@ use anyhow::{Context, Result, ensure};
 use crate::contenders::Runtime;
 
 const PACKAGE: &str = env!("CARGO_MANIFEST_DIR");
-const EXAMPLES: &[&str] = &["chat", "echo", "frames", "kv", "proxy", "send_file", "slow_hello"];
+const EXAMPLES: &[&str] =
+    &["chat", "echo", "frames", "kv", "proxy", "send_file", "slow_hello", "tls_echo", "udp_echo"];
 const EDDYLINE_BUILD: &[&str] = &["--release", "--features=eddyline"];
 const DEBIAN_JARS: &str = "buffer codec common resolver transport transport-native-epoll \
     transport-native-unix-common";

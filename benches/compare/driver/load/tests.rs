@@ -1,6 +1,7 @@
 use std::io::Read;
 use std::net::UdpSocket;
 
+use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
@@ -64,11 +65,11 @@ fn exchange_over_tls(tamper: fn(&mut Vec<u8>)) -> Result<()> {
     Ok(echo.join().unwrap().map(drop)?)
 }
 
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, and none is offered")]
 fn server_session() -> Result<ServerConnection> {
     let [certificate, key] = certificate::paths()?;
     let chain = vec![CertificateDer::from_pem_file(certificate)?];
-    let config = ServerConfig::builder().with_no_client_auth();
+    let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+    let config = config.with_safe_default_protocol_versions()?.with_no_client_auth();
     let config = config.with_single_cert(chain, PrivateKeyDer::from_pem_file(key)?)?;
     Ok(ServerConnection::new(config.into())?)
 }

@@ -12,6 +12,7 @@ use compare::in_process::TimerOperation;
 use compare::{CLIENT_CONNECTIONS, DELIMITER, FIXED_LEN, IDLE_TIMEOUT, argument};
 use eddyline::codec::{Delimited, FixedLength, LengthField, Lines, Map, Utf8, VarintLength};
 use eddyline::stage::Timeouts;
+use eddyline::tls::Acceptor;
 use eddyline::{
     Bootstrap, Channel, Context, Error, EventLoopGroup, Frame, Handler, Pipeline, PipelineBuilder,
     Result, ServerBootstrap,
@@ -29,6 +30,10 @@ fn main() -> anyhow::Result<()> {
             let timeouts = Timeouts::new().read_timeout(IDLE_TIMEOUT);
             p.stage(timeouts).codec(LENGTH).handler(Echo::new())
         }),
+        "tls_frames" => {
+            let acceptor = Acceptor::from_pem(argument::<String>(3)?, argument::<String>(4)?)?;
+            serve(move |p| p.stage(acceptor.stage()).codec(LENGTH).handler(Echo::new()))
+        }
         "handles" => echo_from_another_thread(),
         "client" => keep_connections(argument(2)?),
         "tasks" => in_process::tasks(argument(2)?),

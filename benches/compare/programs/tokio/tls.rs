@@ -10,6 +10,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -34,8 +35,8 @@ where
 fn acceptor() -> Result<TlsAcceptor> {
     let certificate = CertificateDer::from_pem_file(argument::<PathBuf>(3)?)?;
     let key = PrivateKeyDer::from_pem_file(argument::<PathBuf>(4)?)?;
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, and none is offered")]
-    let config = ServerConfig::builder().with_no_client_auth();
+    let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+    let config = config.with_safe_default_protocol_versions()?.with_no_client_auth();
     Ok(Arc::new(config.with_single_cert(vec![certificate], key)?).into())
 }
 
