@@ -159,6 +159,8 @@ impl Simulation {
         self.run(PATIENCE, || self.world.memory.kernel().next_deadline().is_none());
         let leaked = self.world.memory.kernel().sockets.keys().len();
         assert!(leaked == 0, "{leaked} sockets were never closed");
+        let metrics = self.loops().metrics();
+        assert_eq!((metrics.channels, metrics.pending_bytes), (0, 0), "the metrics have drifted");
     }
 
     fn report(&self, seed: u64, failure: &Error) -> String {

@@ -9,7 +9,7 @@ use super::shared::Shared;
 use super::state::State;
 use super::{Context, Datagram, Handler};
 use crate::error::{Error, Result, contain};
-use crate::event_loop::{LocalLoop, OnShutdown, Resident, TimerId};
+use crate::event_loop::{BLOCKED, LocalLoop, OnShutdown, Resident, TimerId};
 use crate::slab::Key;
 use crate::state::Closed;
 use crate::sys::datagram::BATCH;
@@ -90,7 +90,11 @@ impl Endpoint {
 
     /// Calls `action` unless the channel has closed, and settles what that has changed.
     pub(super) fn visit(local: &LocalLoop, key: Key, action: impl FnOnce(&mut Self)) {
-        local.visit_as(key, action);
+        local.lap_after("a task");
+        local.visit_as(key, |endpoint: &mut Self| {
+            action(endpoint);
+            local.lap().into_iter().for_each(|took| endpoint.report_blocking(took));
+        });
         local.settle_later(key);
     }
 
@@ -201,6 +205,11 @@ impl Resident for Endpoint {
         }
         // A failure closes the channel, which is how its owner hears of it.
         _ = local.watch_or_remove(key, self.state.interest());
+    }
+
+    fn report_blocking(&self, took: Duration) {
+        let local = self.state.shared.local;
+        tracing::warn!(target: BLOCKED, %local, ?took, "a UDP channel blocked its event loop");
     }
 
     fn shutdown(&mut self, local: &LocalLoop) {

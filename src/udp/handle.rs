@@ -3,11 +3,13 @@
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::endpoint::Endpoint;
 use super::outbox::weight;
 use super::shared::Shared;
 use super::{Context, Datagram, Handler};
+use crate::buffer::ENTRY_OVERHEAD;
 use crate::channel::WriteError;
 use crate::error::{ErrorKind, Result};
 use crate::event_loop::{EventLoop, EventLoopGroup, Rejected};
@@ -76,12 +78,21 @@ impl Channel {
     }
 
     /// Runs `callback` on the channel's handler, which has to be an `H`. The result, an error
-    /// included, goes to the caller. The completion fails if the channel has closed.
+    /// included, goes to the caller. The completion fails if the channel has closed, or has more
+    /// calls waiting than its cap allows at 96 bytes each.
     pub fn call<H: Handler, T: Send + 'static>(
         &self,
         callback: impl FnOnce(&mut H, &mut Context<'_, H>) -> Result<T> + Send + 'static,
     ) -> Completion<T> {
-        self.ask(|endpoint, promise| promise.complete(endpoint.call(callback)))
+        let limit = self.shared.limits.max_pending / ENTRY_OVERHEAD;
+        if self.shared.calls.load(Relaxed) > limit && !self.shared.ledger.is_closed() {
+            return Completion::ready(Err(ErrorKind::Full { what: "queued calls", limit }.into()));
+        }
+        self.shared.calls.fetch_add(1, Relaxed);
+        self.ask(|endpoint, promise| {
+            endpoint.state.shared.calls.fetch_sub(1, Relaxed);
+            promise.complete(endpoint.call(callback));
+        })
     }
 
     /// See [`Context::close`]. The result is [`closed`](Self::closed).

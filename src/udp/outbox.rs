@@ -51,6 +51,10 @@ impl Outbox {
         self.weight
     }
 
+    pub(super) fn bytes(&self) -> u64 {
+        (self.weight - self.datagrams.len() * ENTRY_OVERHEAD) as u64
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.datagrams.is_empty()
     }

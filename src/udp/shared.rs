@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use crate::error::{Error, Result};
@@ -34,14 +35,16 @@ pub(super) struct Shared {
     pub peer: Option<SocketAddr>,
     pub limits: Limits,
     pub ledger: Ledger,
+    /// Those that are in the task queue.
+    pub calls: AtomicUsize,
     pub closed: Latch,
 }
 
 impl Shared {
     pub(super) fn new(event_loop: EventLoop, socket: &dyn DatagramSocket, limits: Limits) -> Self {
-        let (key, ledger, closed) = Default::default();
+        let (key, ledger, calls, closed) = Default::default();
         let (local, peer) = (socket.local_addr(), socket.peer_addr());
-        Self { event_loop, key, local, peer, limits, ledger, closed }
+        Self { event_loop, key, local, peer, limits, ledger, calls, closed }
     }
 
     /// Whether the socket exchanges datagrams with `other`.
@@ -52,6 +55,10 @@ impl Shared {
     }
 
     pub(super) fn check_destination(&self, to: SocketAddr) -> Result<()> {
+        if to.port() == 0 {
+            // Here, because the system's refusal would be blamed on the system, and be logged.
+            return Err(Error::protocol(format!("cannot send to {to}: port 0 takes no datagrams")));
+        }
         if self.talks_to(to) {
             return Ok(());
         }

@@ -95,8 +95,9 @@ impl State {
     /// Moves a batch from the socket to the inbox, and returns its length.
     pub(super) fn receive_batch(&mut self) -> usize {
         let scratch = self.local.get_or_init(RefCell::<Scratch>::default);
-        let Self { socket, inbox, shared, .. } = self;
+        let Self { socket, inbox, shared, local, .. } = self;
         let received = socket.receive_batch(&mut scratch.borrow_mut(), &mut |arrival| {
+            local.counters().bytes_read.add(arrival.bytes.len() as u64);
             // A stranger's datagram can come between the bind and the connect.
             if shared.talks_to(arrival.peer) {
                 inbox.push_back(copy(&arrival, shared.limits.max_len));
@@ -125,6 +126,7 @@ impl State {
     }
 
     pub(super) fn enqueue(&mut self, datagram: Datagram) {
+        self.local.counters().pending_bytes.add(datagram.bytes.len() as u64);
         self.outbox.push(datagram);
         self.publish();
     }
@@ -134,7 +136,10 @@ impl State {
         let sent =
             self.socket.send_batch(self.outbox.front()).map_err(|error| self.blame(error))?;
         match sent {
-            Some(count) => self.dequeue(count),
+            Some(count) => {
+                let len = self.dequeue(count);
+                self.local.counters().bytes_written.add(len);
+            }
             None => self.output = Output::AwaitingRoom,
         }
         Ok(sent.unwrap_or(0))
@@ -153,10 +158,15 @@ impl State {
         Error::io(action, error)
     }
 
-    fn dequeue(&mut self, count: usize) {
+    /// Returns their bytes.
+    fn dequeue(&mut self, count: usize) -> u64 {
         self.has_retried = false;
+        let before = self.outbox.bytes();
         self.outbox.remove(count);
         self.publish();
+        let len = before - self.outbox.bytes();
+        self.local.counters().pending_bytes.subtract(len);
+        len
     }
 
     fn publish(&self) {
@@ -227,6 +237,8 @@ impl State {
     /// Closes the socket, and only then tells those who wait, so that they find its port free.
     pub(super) fn finish(self, closed: &Closed) {
         drop(self.socket);
+        self.local.counters().pending_bytes.subtract(self.outbox.bytes());
+        closed.count(&self.local);
         self.timers.into_iter().for_each(|timer| _ = self.local.cancel_timer(timer));
         self.awaiting_room.complete(&Err(ErrorKind::Closed.into()));
         self.shared.closed.open(closed.to_result());

@@ -362,3 +362,18 @@ fn bad_addresses_and_settings_are_refused() {
     assert_fails(real().join(Ipv4Addr::LOCALHOST, LOOPBACK).bind(ANY_PORT, make), "cannot join");
     assert_fails(real().adopt(TcpListener::bind(ANY_PORT).unwrap(), make), "not a datagram socket");
 }
+
+#[test]
+fn traffic_is_counted_and_calls_and_destinations_are_checked() {
+    let test = TestLoop::new();
+    let bootstrap = Bootstrap::new(test.handle()).max_pending(960);
+    let socket = bootstrap.bind(ANY_PORT, || Witness(channel().0)).unwrap();
+    let to = |peer| Datagram { bytes: "12345".into(), peer };
+    socket.send(to(socket.local_addr())).unwrap();
+    assert_fails(socket.send(to(ANY_PORT.parse().unwrap())), "port 0");
+    let calls = Vec::from_iter((0..12).map(|_| socket.call(|_: &mut Witness, _| Ok(()))));
+    assert_eq!(calls.into_iter().map_while(|call| test.result(call).ok()).count(), 11);
+    test.result(socket.close()).unwrap();
+    let metrics = test.handle().metrics();
+    assert_eq!((metrics.bytes_written, metrics.bytes_read, metrics.closes.requested), (5, 5, 1));
+}
