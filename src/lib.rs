@@ -53,7 +53,7 @@ pub mod tls;
 pub mod udp;
 
 pub use bootstrap::{Bootstrap, Incoming, Server, ServerBootstrap, Target};
-pub use buffer::{FileRegion, Frame, Parcel, Payload, Sink};
+pub use buffer::{Backlog, FileRegion, Frame, Parcel, Payload, Sink};
 pub use channel::{Channel, ChannelGroup, Message, WriteError};
 pub use error::{Error, ErrorKind, Fault, Result};
 pub use event_loop::{

@@ -20,8 +20,12 @@ const SMALLEST_READ_IN_PLACE: usize = 32 * 1024;
 /// for that may be twice as large again.
 const TRUST: usize = 8;
 
-#[derive(Default)]
-pub(crate) struct Backlog {
+/// The input that a stage has yet to decode, kept as [`Framed`](crate::Framed) keeps it: only a
+/// message that straddles two reads is copied.
+///
+/// It is for a protocol that needs more of its channel than a [`Decoder`](crate::Decoder) gets.
+#[derive(Debug, Default)]
+pub struct Backlog {
     /// Copied out of earlier reads. Comes before `fresh`.
     joined: Appender,
     fresh: View,
@@ -30,23 +34,24 @@ pub(crate) struct Backlog {
 }
 
 impl Backlog {
-    pub(crate) fn is_empty(&self) -> bool {
+    /// Whether all has been consumed.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
         self.joined.filled().is_empty() && self.fresh.is_empty()
     }
 
-    /// Fails if a decoder without a limit has let more pile up than a frame can hold.
+    /// Adds a read.
+    ///
+    /// # Errors
+    /// If a decoder without a limit has let 2 GiB pile up.
     #[inline]
-    pub(crate) fn check_room_for(&self, input: &Frame) -> Result<()> {
+    pub fn push(&mut self, input: Frame) -> Result<()> {
         if self.joined.filled().len() + self.fresh.len() + input.len() > MAX_LEN {
             return Err(ErrorKind::FrameTooLong { size: None, limit: MAX_LEN }.into());
         }
-        Ok(())
-    }
-
-    #[inline]
-    pub(crate) fn push(&mut self, input: Frame) {
         self.compact();
         self.fresh = input.into();
+        Ok(())
     }
 
     /// The bytes at the front as one slice, and how many at its end are borrowed. No frame should
@@ -129,7 +134,8 @@ impl Backlog {
             .then(|| (&mut self.joined).limit(len))
     }
 
-    pub(crate) fn take(&mut self) -> Frame {
+    /// Gives up all that it holds.
+    pub fn take(&mut self) -> Frame {
         self.expected = 0;
         if self.joined.filled().is_empty() {
             return mem::take(&mut self.fresh).into();
@@ -146,8 +152,8 @@ mod tests {
 
     fn straddling(old: usize, new: &Frame) -> Backlog {
         let mut backlog = Backlog::default();
-        backlog.push(vec![0; old].into());
-        backlog.push(new.clone());
+        backlog.push(vec![0; old].into()).unwrap();
+        backlog.push(new.clone()).unwrap();
         backlog
     }
 
@@ -168,7 +174,7 @@ mod tests {
                     0..3 => {
                         let read = random.bytes(len);
                         model.extend(&read);
-                        backlog.push(read.into());
+                        backlog.push(read.into()).unwrap();
                     }
                     3 => assert!(backlog.take() == mem::take(&mut model)),
                     _ => {
@@ -230,7 +236,7 @@ mod tests {
             room.put_bytes(0, count);
             count
         });
-        backlog.push(vec![0; if in_place == 0 { most } else { 0 }].into());
+        backlog.push(vec![0; if in_place == 0 { most } else { 0 }].into()).unwrap();
         let (window, borrowed) = backlog.window();
         backlog.restore(window, borrowed, len);
         backlog.compact();
@@ -241,7 +247,7 @@ mod tests {
     fn a_frame_of_known_length_borrows_just_what_it_lacks() {
         let mut backlog = Backlog::default();
         receive(&mut backlog, 1000, 10);
-        backlog.push(vec![1; 2000].into());
+        backlog.push(vec![1; 2000].into()).unwrap();
         assert_eq!(backlog.window().0.len(), 1000);
     }
 

@@ -57,12 +57,13 @@ impl Frame {
 
     /// Copies `bytes` into pooled memory.
     pub fn copy_from_slice(bytes: &[u8]) -> Self {
-        if bytes.is_empty() {
-            return Self::default();
-        }
-        let mut appender = Appender::with_capacity(bytes.len());
-        appender.extend(bytes);
-        appender.into_frame()
+        Self::copy_and_edit(bytes, |_| {})
+    }
+
+    /// Copies `bytes` into pooled memory, where `edit` can change them: to unmask them, say.
+    #[inline]
+    pub fn copy_and_edit(bytes: &[u8], edit: impl FnOnce(&mut [u8])) -> Self {
+        if bytes.is_empty() { Self::default() } else { Appender::edited(bytes, edit).into_frame() }
     }
 
     /// Cuts off the first `len` bytes and returns them.

@@ -16,7 +16,7 @@ mod sink;
 #[allow(unsafe_code)]
 mod view;
 
-pub(crate) use backlog::Backlog;
+pub use backlog::Backlog;
 pub(crate) use block::{Arena, Block, Spent};
 pub use frame::Frame;
 pub(crate) use large::Sweeper;

@@ -7,11 +7,15 @@ use super::Frame;
 use crate::error::{Error, Result};
 use crate::sys::unix::DESCRIPTORS_PER_MESSAGE;
 
+/// Descriptors are scarcer than memory. So a peer that does not read ties up a few hundred at most.
+const DESCRIPTOR_WEIGHT: usize = 4096;
+
 /// Bytes that take open descriptors along, through a Unix socket. On any other channel, or through
 /// TLS, writing one fails the channel.
 ///
 /// The peer has the descriptors by the time that it reads the first of the bytes: see
 /// [`take_descriptor`](crate::ChannelState::take_descriptor). Ours close with the last clone.
+/// Until it is sent, each counts 4 KiB towards the watermarks and the cap.
 #[derive(Clone, Debug)]
 pub struct Parcel(Arc<(Frame, Vec<OwnedFd>)>);
 
@@ -42,5 +46,9 @@ impl Parcel {
     /// The descriptors.
     pub fn descriptors(&self) -> &[OwnedFd] {
         &self.0.1
+    }
+
+    pub(crate) fn surcharge(&self) -> usize {
+        self.descriptors().len() * DESCRIPTOR_WEIGHT
     }
 }

@@ -107,6 +107,15 @@ impl Appender {
         Self { filled, capacity: memory.len().min(MAX_LEN) }
     }
 
+    #[inline]
+    pub(super) fn edited(bytes: &[u8], edit: impl FnOnce(&mut [u8])) -> Self {
+        let mut copy = Self::with_capacity(bytes.len());
+        copy.extend(bytes);
+        // SAFETY: the bytes are initialised, and nothing else refers to their new block.
+        edit(unsafe { slice::from_raw_parts_mut(copy.filled.start.as_ptr(), copy.filled.len) });
+        copy
+    }
+
     /// One with no room.
     pub(crate) fn full(frame: Frame) -> Self {
         Self { capacity: frame.len(), filled: frame.into() }

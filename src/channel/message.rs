@@ -42,7 +42,7 @@ impl Message for FileRegion {
 
 impl Message for Parcel {
     fn size(&self) -> usize {
-        self.bytes().len()
+        self.bytes().len() + self.surcharge()
     }
 }
 

@@ -121,8 +121,12 @@ impl Chain {
 
     pub(crate) fn apply(&mut self, state: &mut ChannelState, deferred: Deferred) {
         let outcome = match deferred {
-            Deferred::Edit { place, mut edit, new_links } => {
-                self.edit(state, place, &mut *edit, new_links)
+            Deferred::Edit { place, mut edit, new_links, is_vital } => {
+                self.edit(state, place, &mut *edit, new_links).inspect_err(|error| {
+                    if is_vital {
+                        state.close_with(error.clone());
+                    }
+                })
             }
             Deferred::Error(error) => Err(error),
         };
@@ -151,7 +155,7 @@ impl Chain {
         }
         let mut stages = Vec::new();
         self.0.link.list_stages(&mut |id, _| stages.push(id));
-        state.forget_requirements_except(&stages);
+        state.drop_claims_except(&stages);
         self.introduce(state, new_links);
         Ok(())
     }

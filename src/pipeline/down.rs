@@ -19,21 +19,22 @@ pub enum Operation {
     Drain,
 }
 
-/// Where bytes that are written would be put, as they are.
-#[derive(Clone, Copy)]
-pub enum Destination {
-    Socket,
-    Spool,
-    /// A stage has to see them.
-    Stage,
-}
-
 /// All that lies below a link, and takes `W`.
 pub trait Outbound<W> {
     fn write(&mut self, state: &mut ChannelState, message: W) -> Result<()>;
     fn pass(&mut self, state: &mut ChannelState, operation: Operation) -> Result<()>;
 
-    fn destination(&self) -> Destination;
+    /// Whether a write would reach the outbound buffer as it is, unseen by any stage.
+    fn is_direct(&self) -> bool;
+
+    /// Likewise for the spool.
+    fn is_spooled(&self) -> bool;
+
+    /// Whether the compiler can tell that it is.
+    #[inline(always)]
+    fn is_surely_spooled(&self) -> bool {
+        false
+    }
 
     /// A copy that borrows from this. Rare paths erase one, because a chain whose address is never
     /// taken stays in registers.
@@ -46,7 +47,7 @@ pub trait Outbound<W> {
     where
         Self: Sized,
     {
-        Below { destination: self.destination(), outbound: self }
+        Below { is_direct: self.is_direct(), outbound: self }
     }
 
     /// A handler's write. The checks are on this side of its one indirect call, which keeps
@@ -62,7 +63,7 @@ pub trait Outbound<W> {
 /// Any [`Outbound`].
 pub struct Below<'a, W> {
     outbound: &'a mut dyn Outbound<W>,
-    destination: Destination,
+    is_direct: bool,
 }
 
 impl<W> Outbound<W> for Below<'_, W> {
@@ -76,8 +77,12 @@ impl<W> Outbound<W> for Below<'_, W> {
     }
 
     #[inline(always)]
-    fn destination(&self) -> Destination {
-        self.destination
+    fn is_direct(&self) -> bool {
+        self.is_direct
+    }
+
+    fn is_spooled(&self) -> bool {
+        self.outbound.is_spooled()
     }
 
     #[inline(always)]
@@ -87,7 +92,7 @@ impl<W> Outbound<W> for Below<'_, W> {
 
     #[inline(always)]
     fn erased(&mut self) -> Below<'_, W> {
-        Below { outbound: self.outbound, destination: self.destination }
+        Below { outbound: self.outbound, is_direct: self.is_direct }
     }
 }
 
@@ -104,8 +109,12 @@ impl Outbound<Payload> for Socket {
         Ok(())
     }
 
-    fn destination(&self) -> Destination {
-        Destination::Socket
+    fn is_direct(&self) -> bool {
+        true
+    }
+
+    fn is_spooled(&self) -> bool {
+        false
     }
 
     fn relend(&mut self) -> impl Outbound<Payload> {
@@ -119,13 +128,18 @@ pub(super) fn encode_into(
     state: &mut ChannelState,
     encode: impl FnOnce(&mut Sink<'_>) -> Result<()>,
 ) -> Result<()> {
-    match below.destination() {
-        Destination::Socket => return state.encode(encode),
-        Destination::Spool => return state.encode_spooled(encode),
-        Destination::Stage => {}
+    if below.is_direct() {
+        return state.encode(encode);
+    }
+    // Another copy of the encoder would slow the loop of every pipeline that has no spool.
+    if below.is_surely_spooled() {
+        return state.encode_spooled(encode);
     }
     let mut below = below.relend();
     out_of_line(move || {
+        if below.is_spooled() {
+            return state.encode_spooled(encode);
+        }
         let mut buffer = ChannelOutboundBuffer::default();
         buffer.encode(encode)?;
         below.write(state, buffer.into_payload())
@@ -163,12 +177,17 @@ impl<S: Stage, B: Outbound<S::WriteOut>> Outbound<S::WriteIn> for Lent<'_, S, B>
     }
 
     #[inline(always)]
-    fn destination(&self) -> Destination {
-        match (S::SPOOLS_OUTPUT, S::IS_TRANSPARENT) {
-            (true, _) => Destination::Spool,
-            (false, true) => self.below.destination(),
-            (false, false) => Destination::Stage,
-        }
+    fn is_direct(&self) -> bool {
+        S::IS_TRANSPARENT && self.below.is_direct()
+    }
+
+    fn is_spooled(&self) -> bool {
+        S::SPOOLS_OUTPUT || S::IS_TRANSPARENT && self.below.is_spooled()
+    }
+
+    #[inline(always)]
+    fn is_surely_spooled(&self) -> bool {
+        S::SPOOLS_OUTPUT || S::IS_TRANSPARENT && self.below.is_surely_spooled()
     }
 
     #[inline(always)]

@@ -76,13 +76,18 @@ impl ChannelState {
         S: Stage<ReadOut = <S as Stage>::ReadIn, WriteIn = <S as Stage>::WriteOut>,
     {
         let no_links = LinkId::next();
-        self.edit(Place::Below(key.0), no_links, |joint: &mut Spliced<S::ReadIn, S::WriteOut>| {
-            joint.reclaim_unread(true)?;
-            let mut above = joint.take_above::<S>();
-            joint.carried.prepend(above.carried.queue().drain(..));
-            joint.link = above.link;
-            Ok(())
-        });
+        self.edit(
+            Place::Below(key.0),
+            no_links,
+            false,
+            |joint: &mut Spliced<S::ReadIn, S::WriteOut>| {
+                joint.reclaim_unread(true)?;
+                let mut above = joint.take_above::<S>();
+                joint.carried.prepend(above.carried.queue().drain(..));
+                joint.link = above.link;
+                Ok(())
+            },
+        );
     }
 
     /// Swaps one stage for another of the same types, and keeps all above it, timers included.
@@ -97,11 +102,16 @@ impl ChannelState {
             >,
     {
         let id = LinkId::next();
-        self.edit(Place::Below(key.0), id, move |joint: &mut Spliced<S::ReadIn, S::WriteOut>| {
-            joint.reclaim_unread(N::TAKES_EARLIER_INPUT)?;
-            joint.link = beneath(stage, id, joint.take_above::<S>());
-            Ok(())
-        });
+        self.edit(
+            Place::Below(key.0),
+            id,
+            !N::TAKES_EARLIER_INPUT,
+            move |joint: &mut Spliced<S::ReadIn, S::WriteOut>| {
+                joint.reclaim_unread(N::TAKES_EARLIER_INPUT)?;
+                joint.link = beneath(stage, id, joint.take_above::<S>());
+                Ok(())
+            },
+        );
         StageKey::new(id)
     }
 
@@ -123,7 +133,8 @@ impl ChannelState {
     ) {
         let first = LinkId::next();
         let link = build(PipelineBuilder::new()).link;
-        self.edit(Place::Below(id), first, move |joint: &mut Spliced<R, W>| {
+        let is_vital = !link.takes_earlier_input();
+        self.edit(Place::Below(id), first, is_vital, move |joint: &mut Spliced<R, W>| {
             if joint.link.unread().above {
                 return Err(would_lose_input());
             }
@@ -138,12 +149,17 @@ impl ChannelState {
         N: Stage<ReadOut = <N as Stage>::ReadIn, WriteIn = <N as Stage>::WriteOut>,
     {
         let id = LinkId::next();
-        self.edit(place, id, move |joint: &mut Spliced<N::ReadIn, N::WriteOut>| {
-            joint.reclaim_unread(N::TAKES_EARLIER_INPUT)?;
-            let Spliced { link, carried } = joint.take();
-            *joint = Spliced { link: beneath(stage, id, Spliced::new(link)), carried };
-            Ok(())
-        });
+        self.edit(
+            place,
+            id,
+            !N::TAKES_EARLIER_INPUT,
+            move |joint: &mut Spliced<N::ReadIn, N::WriteOut>| {
+                joint.reclaim_unread(N::TAKES_EARLIER_INPUT)?;
+                let Spliced { link, carried } = joint.take();
+                *joint = Spliced { link: beneath(stage, id, Spliced::new(link)), carried };
+                Ok(())
+            },
+        );
         StageKey::new(id)
     }
 
@@ -152,10 +168,11 @@ impl ChannelState {
         &mut self,
         place: Place,
         first: LinkId,
+        is_vital: bool,
         edit: impl FnOnce(&mut Spliced<R, W>) -> Result<()> + 'static,
     ) {
         let edit = Box::new(Some(Box::new(edit) as Edit<R, W>));
-        self.defer(Deferred::Edit { place, edit, new_links: first..=LinkId::next() });
+        self.defer(Deferred::Edit { place, edit, new_links: first..=LinkId::next(), is_vital });
     }
 }
 

@@ -117,6 +117,35 @@ impl From<Frame> for Input {
     }
 }
 
+impl Backlog {
+    /// The next message, by calls to what could be a [`Decoder::decode`]. `None` means that more
+    /// input has to be pushed.
+    ///
+    /// # Errors
+    /// Those of `decode`.
+    #[inline(always)]
+    pub fn decode<T, E>(
+        &mut self,
+        mut decode: impl FnMut(&mut Input) -> Result<Option<T>, E>,
+    ) -> Result<Option<T>, E> {
+        while !self.is_empty() {
+            let (bytes, borrowed) = self.window();
+            let (before, mut input) = (bytes.len(), Input { bytes, expected: 0 });
+            let decoded = decode(&mut input);
+            let progressed = input.len() < before;
+            let has_more = self.restore(input.bytes, borrowed, input.expected);
+            if !matches!(decoded, Ok(None)) {
+                return decoded;
+            }
+            if !progressed && !has_more {
+                break;
+            }
+        }
+        self.compact();
+        Ok(None)
+    }
+}
+
 /// The [`Stage`] that [`PipelineBuilder::codec`](crate::PipelineBuilder::codec) makes of a codec.
 pub struct Framed<C> {
     codec: C,
@@ -189,8 +218,7 @@ impl<C: Decoder + Encoder> Stage for Framed<C> {
 
     #[inline(always)]
     fn read(&mut self, cx: &mut impl StageContext<Self>, input: Frame) -> Result<()> {
-        self.backlog.check_room_for(&input).inspect_err(|error| cx.close_with(error.clone()))?;
-        self.backlog.push(input);
+        self.backlog.push(input).inspect_err(|error| cx.close_with(error.clone()))?;
         self.decode_backlog(cx);
         Ok(())
     }

@@ -172,7 +172,7 @@ impl<R: 'static, W: 'static> Spliced<R, W> {
             }
             Letter::Resume(had_input) => {
                 self.link.open(state, below.erased(), &mut Letter::Resume(had_input));
-                while !state.is_held()
+                while state.lets_input_move()
                     && let Some(input) = self.carried.0.as_mut().and_then(|queue| queue.pop_front())
                 {
                     **had_input = true;

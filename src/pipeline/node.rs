@@ -114,7 +114,7 @@ where
             }
             Letter::Resume(had_input) => {
                 self.forward(state, below, &mut Letter::Resume(had_input));
-                if !state.is_held() {
+                if state.lets_input_move() {
                     **had_input |= self.stage.has_unread();
                     self.call(state, below, |stage, cx| stage.resume(cx));
                 }

@@ -48,7 +48,8 @@ pub trait Stage: Sized + 'static {
     type WriteOut: 'static;
 
     /// Whether an edit may give this stage input that was read before it joined. An encrypting
-    /// stage says no, so that injected plain text fails the edit.
+    /// stage says no, so that injected plain text fails the edit. An edit that fails to add such a
+    /// stage also closes the channel.
     const TAKES_EARLIER_INPUT: bool = true;
 
     /// Whether the stage passes every message on as it is, without looking at it. A codec above it

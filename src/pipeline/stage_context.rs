@@ -10,7 +10,7 @@ use super::{Event, Stage, StageKey};
 use crate::buffer::{Frame, Payload, Sink};
 use crate::error::Result;
 use crate::event_loop::TimerId;
-use crate::state::ChannelState;
+use crate::state::{ChannelState, Claim};
 
 /// A [`Stage`]'s way down. It has no way up, so a write can never call back into a handler.
 ///
@@ -20,7 +20,8 @@ pub trait WriteContext<S: Stage>: DerefMut<Target = ChannelState> + Wired<S::Wri
     /// Passes `message` down.
     ///
     /// # Errors
-    /// As for [`Context::write`](crate::Context::write).
+    /// As for [`Context::write`](crate::Context::write), except that a stage can write for as long
+    /// as a close is waiting.
     #[inline(always)]
     fn write(&mut self, message: S::WriteOut) -> Result<()> {
         self.before_write()?;
@@ -90,10 +91,25 @@ pub trait WriteContext<S: Stage>: DerefMut<Target = ChannelState> + Wired<S::Wri
 
     /// While a stage requires input, as in a handshake, the channel reads even if it is paused,
     /// pushed back or closing, and a half-close waits. The stage has to keep that input to itself,
-    /// and to limit its size and its time.
+    /// and to limit its time. One below it has to pass input on meanwhile, held or not. A channel
+    /// that is held reads up to 1 MiB in this way.
     fn require_input(&mut self, is_required: bool) {
         let id = self.link_id();
-        self.deref_mut().require_input(id, is_required);
+        self.claim(id, Claim::Input, is_required);
+    }
+
+    /// Like [`pause_reading`](ChannelState::pause_reading), as a reason of this stage's own, which
+    /// the handler's resume does not lift.
+    fn pause_input(&mut self, is_paused: bool) {
+        let id = self.link_id();
+        self.claim(id, Claim::Pause, is_paused);
+    }
+
+    /// Has a close wait, because this stage has output that it cannot write yet. The stage has to
+    /// limit that time.
+    fn delay_close(&mut self, is_delayed: bool) {
+        let id = self.link_id();
+        self.claim(id, Claim::Output, is_delayed);
     }
 
     /// What is written from now on is a farewell, which a closing channel's peer need not wait for:

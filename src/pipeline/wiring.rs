@@ -64,7 +64,7 @@ impl<W, B: Outbound<W>, A: ?Sized> Wired<W> for Ascent<'_, B, A> {
 
     #[inline(always)]
     fn before_write(&mut self) -> Result<()> {
-        self.down.state.begin_write()
+        self.down.state.begin_stage_write()
     }
 
     #[inline(always)]

@@ -5,8 +5,8 @@ use crate::{Channel, Closed, Context, Error, Frame, Handler, Result, Target};
 /// A handler that passes all that it reads to another channel, only as fast as that one writes.
 ///
 /// A half-close is passed on after the data before it. A stream that is cut short in any way ends
-/// in a reset, also after its data, so that it cannot look complete. In a shutdown it goes on
-/// relaying until the timeout.
+/// in a reset, also after its data, so that it cannot look complete; only a Unix socket has none.
+/// In a shutdown it goes on relaying until the timeout.
 #[derive(Debug)]
 pub struct Relay {
     peer: Peer,

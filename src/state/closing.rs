@@ -2,7 +2,7 @@
 
 use tracing::{debug, warn};
 
-use super::{ChannelState, Hold};
+use super::{ChannelState, Claim, Hold};
 use crate::error::{Error, ErrorKind, Fault, Result};
 use crate::event_loop::LocalLoop;
 use crate::transport::Transport;
@@ -131,6 +131,11 @@ impl ChannelState {
         self.close();
     }
 
+    /// What first made the channel start to close, or its input end.
+    pub fn close_reason(&self) -> Option<CloseReason> {
+        self.reason
+    }
+
     /// Whether it has been told to [`close_and_reset`](Self::close_and_reset). A stage should then
     /// write nothing that makes the stream look complete.
     pub fn is_resetting(&self) -> bool {
@@ -251,6 +256,7 @@ impl ChannelState {
         self.owed_replies() > 0
             || self.queued_elsewhere() > 0
             || self.spooled_bytes() > 0
+            || self.is_claimed(Claim::Output)
             || self.input == Input::Open && self.is_input_required()
     }
 

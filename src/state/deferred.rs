@@ -39,7 +39,13 @@ pub enum Place {
 
 /// Takes effect as soon as the current callback has returned, before any further message.
 pub(crate) enum Deferred {
-    Edit { place: Place, edit: Box<dyn Any>, new_links: RangeInclusive<LinkId> },
+    Edit {
+        place: Place,
+        edit: Box<dyn Any>,
+        new_links: RangeInclusive<LinkId>,
+        /// The channel must not go on without it.
+        is_vital: bool,
+    },
     Error(Error),
 }
 

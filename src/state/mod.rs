@@ -2,6 +2,7 @@
 //! here can re-enter one: consequences are recorded, and the channel delivers them afterwards.
 
 mod attributes;
+mod claims;
 mod closing;
 mod deferred;
 pub(crate) mod ledger;
@@ -17,6 +18,7 @@ use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+pub(crate) use claims::Claim;
 pub use closing::{CloseReason, Closed};
 pub(crate) use closing::{Input, Output, TARGET};
 pub(crate) use deferred::{Deferred, LinkId, Place};
@@ -24,6 +26,7 @@ pub use options::{ChannelOptions, FlushMode, ReadMode};
 pub(crate) use reading::{Hold, Splicing};
 pub use shared::ChannelId;
 pub(crate) use shared::Shared;
+pub(crate) use spool::READ_AHEAD;
 pub(crate) use writing::Writability;
 
 use crate::buffer::ChannelOutboundBuffer;
@@ -84,8 +87,9 @@ struct Rare {
     /// The weight of accepted messages that could not be written.
     unwritten: u64,
     spool: Option<Box<spool::Spool>>,
-    /// The stages that cannot go on without input.
-    requiring_input: Vec<LinkId>,
+    claims: Vec<(LinkId, Claim)>,
+    /// Bytes that have been read only because a stage required them.
+    forced_input: usize,
     /// The position in the output from which the peer need not take it.
     optional_from: Option<u64>,
 }

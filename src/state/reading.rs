@@ -4,14 +4,18 @@ use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{ChannelState, Input, LinkId, Shared, Writability};
+use super::{ChannelState, Input, Shared, Writability};
 use crate::buffer::Room;
 use crate::sys::splice::Pipe;
+
+/// What a channel that is held reads for stages that require it. Handshakes take a tenth of that.
+const MAX_FORCED_INPUT: usize = 1024 * 1024;
 
 /// A reason not to pass on another message. Reading goes on when none is left.
 #[derive(Clone, Copy)]
 pub(crate) enum Hold {
     User,
+    Stage,
     OwedReplies,
     /// Output is past the mark at which even a read in hand is not decoded.
     Overflow,
@@ -75,21 +79,10 @@ impl ChannelState {
         self.back_pressure = enabled;
     }
 
-    /// Whether a stage [requires input](crate::WriteContext::require_input).
+    /// Whether input may move up the pipeline, if only to a stage that requires it.
     #[inline]
-    pub fn is_input_required(&self) -> bool {
-        self.rare.as_ref().is_some_and(|rare| !rare.requiring_input.is_empty())
-    }
-
-    pub(crate) fn require_input(&mut self, stage: LinkId, is_required: bool) {
-        let stages = &mut self.rare().requiring_input;
-        stages.retain(|&other| other != stage);
-        stages.extend(is_required.then_some(stage));
-    }
-
-    /// Follows an edit.
-    pub(crate) fn forget_requirements_except(&mut self, stages: &[LinkId]) {
-        self.rare().requiring_input.retain(|stage| stages.contains(stage));
+    pub(crate) fn lets_input_move(&self) -> bool {
+        !self.is_held() || self.is_input_required()
     }
 
     /// Whether what is read goes to the pipeline.
@@ -108,7 +101,9 @@ impl ChannelState {
     }
 
     pub(super) fn is_held_by_handler(&self) -> bool {
-        self.holds.0 & (1 << Hold::User as u8 | 1 << Hold::OwedReplies as u8) != 0
+        self.holds.0
+            & (1 << Hold::User as u8 | 1 << Hold::Stage as u8 | 1 << Hold::OwedReplies as u8)
+            != 0
     }
 
     pub(crate) fn hold(&mut self, hold: Hold) {
@@ -128,7 +123,7 @@ impl ChannelState {
 
     /// Whether it is time to offer the stages a resume. Asking takes the answer.
     pub(crate) fn take_resume(&mut self) -> bool {
-        !self.is_held() && std::mem::take(&mut self.must_resume)
+        self.must_resume && self.lets_input_move() && std::mem::take(&mut self.must_resume)
     }
 
     pub(crate) fn wants_input(&self) -> bool {
@@ -140,9 +135,26 @@ impl ChannelState {
     }
 
     pub(crate) fn read(&mut self, room: &mut Room<'_>) -> io::Result<Option<usize>> {
-        let count = self.transport.as_mut().map_or(Ok(None), |transport| transport.read(room))?;
+        let is_discarded = !self.delivers_input();
+        let Some(transport) = &mut self.transport else { return Ok(None) };
+        if is_discarded {
+            transport.discard_descriptors();
+        }
+        let count = transport.read(room)?;
         self.local.counters().bytes_read.add(count.unwrap_or(0) as u64);
+        if self.is_held() && self.is_input_required() {
+            self.count_forced_input(count.unwrap_or(0))?;
+        }
         Ok(count)
+    }
+
+    #[cold]
+    fn count_forced_input(&mut self, count: usize) -> io::Result<()> {
+        self.rare().forced_input += count;
+        if self.rare().forced_input <= MAX_FORCED_INPUT {
+            return Ok(());
+        }
+        Err(io::Error::new(io::ErrorKind::ConnectionAborted, "a handshake has taken over 1 MiB"))
     }
 
     pub(crate) fn link(&mut self, other: Arc<Shared>) {

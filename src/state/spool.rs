@@ -16,6 +16,8 @@ use crate::transport::cannot_pass_descriptors;
 
 /// The stage gets no more while this much waits below it, so a file is never in memory whole.
 const STEP: u64 = 128 * 1024;
+/// What the stage has passed on, which the writer cannot limit and so is not held against the cap.
+pub(crate) const READ_AHEAD: usize = 3 * STEP as usize;
 
 pub(super) struct Spool {
     owner: LinkId,

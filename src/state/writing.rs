@@ -4,6 +4,7 @@ use std::io;
 use std::mem;
 
 use super::ledger::over_cap;
+use super::spool::READ_AHEAD;
 use super::{ChannelState, FlushMode, Hold, Output, Rare, Shared};
 use crate::buffer::{Payload, Sink};
 use crate::error::{Error, ErrorKind, Result};
@@ -43,7 +44,8 @@ impl ChannelState {
     }
 
     fn memory(&self) -> usize {
-        self.outbound.memory().saturating_add(self.spool().map_or(0, |spool| spool.buffer.memory()))
+        let below = self.outbound.memory();
+        self.spool().map_or(below, |spool| spool.buffer.memory() + below.saturating_sub(READ_AHEAD))
     }
 
     /// How many bytes have been written to the bottom of the pipeline so far.
@@ -72,7 +74,7 @@ impl ChannelState {
         self.pending_bytes() > self.options.high_watermark as u64
     }
 
-    /// Admits a write by the pipeline itself. [`end_write`](Self::end_write) follows it.
+    /// Admits a handler's write. [`end_write`](Self::end_write) follows it.
     #[inline(always)]
     pub(crate) fn begin_write(&mut self) -> Result<()> {
         if self.output != Output::Open {
@@ -88,7 +90,14 @@ impl ChannelState {
         if owes { Ok(()) } else { Err(ErrorKind::Closed.into()) }
     }
 
+    /// Admits a stage's write, which may be due while a close waits.
+    #[inline(always)]
+    pub(crate) fn begin_stage_write(&mut self) -> Result<()> {
+        if self.begin_accepted_write() { Ok(()) } else { Err(ErrorKind::Closed.into()) }
+    }
+
     /// Admits a write that a handle or a group has accepted, unless the output has failed since.
+    #[inline]
     pub(crate) fn begin_accepted_write(&mut self) -> bool {
         let admitted = self.output < Output::Sealing;
         self.written |= admitted;

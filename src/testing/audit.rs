@@ -10,6 +10,7 @@ use super::memory::Memory;
 use super::socket::Input;
 use crate::channel::Channel;
 use crate::slab::Key;
+use crate::state::READ_AHEAD;
 use crate::{
     ChannelId, ChannelState, Closed, Completion, ErrorKind, Event, Frame, Payload, Result, Stage,
     StageContext, WriteContext,
@@ -140,7 +141,8 @@ impl Auditor {
         let (acknowledged, in_kernel) = self.sent();
         let held = self.written.saturating_sub(acknowledged + in_kernel + self.written_from_files);
         let cap = state.options().max_pending as u64;
-        let slack = state.options().decode_stop_mark() as u64;
+        let read_ahead = if state.has_spool() { READ_AHEAD } else { 0 };
+        let slack = (state.options().decode_stop_mark() + read_ahead) as u64;
         assert!(
             held <= cap.saturating_add(slack) || !state.is_open(),
             "a channel holds {held} bytes, over its cap of {cap}"

@@ -241,6 +241,10 @@ impl Transport for Descriptor {
         check_descriptor_count(socket.descriptors_read(), socket.max_descriptors).map(|()| count)
     }
 
+    fn discard_descriptors(&mut self) {
+        self.memory.kernel().socket(self.key).max_descriptors = usize::MAX;
+    }
+
     fn take_descriptor(&mut self) -> Option<OwnedFd> {
         let mut kernel = self.memory.kernel();
         let socket = kernel.socket(self.key);

@@ -18,6 +18,8 @@ pub(super) struct Records {
     /// What rustls has not been given yet.
     unread: VecDeque<Frame>,
     is_established: bool,
+    /// It ends both directions at once, though verified plain text may still wait to be taken.
+    pub failure: Option<Error>,
 }
 
 pub(super) enum Decrypted {
@@ -30,7 +32,7 @@ impl Records {
     pub(super) fn new(mut connection: Connection) -> Self {
         // It is emptied after each batch.
         connection.set_buffer_limit(None);
-        Self { connection, unread: VecDeque::new(), is_established: false }
+        Self { connection, unread: VecDeque::new(), is_established: false, failure: None }
     }
 
     pub(super) fn push(&mut self, ciphertext: Frame) {
@@ -38,26 +40,26 @@ impl Records {
     }
 
     pub(super) fn has_unread(&self) -> bool {
-        !self.unread.is_empty() || self.is_established && !self.connection.wants_read()
+        !self.unread.is_empty()
+            || self.failure.is_some()
+            || self.is_established && !self.connection.wants_read()
     }
 
     /// `None` asks for more input. rustls refuses input while it holds plain text, so it gets more
     /// only when it has nothing to give.
     pub(super) fn decrypt(&mut self) -> Result<Option<Decrypted>> {
-        let mut outcome = None;
         loop {
             if let Some(decrypted) = self.take_decrypted() {
                 return Ok(Some(decrypted));
             }
-            // An error is final, so one that waited behind plain text is reported again here.
-            outcome.unwrap_or_else(|| self.connection.process_new_packets()).map_err(failure)?;
+            self.failure.clone().map_or(Ok(()), Err)?;
             let Some(ciphertext) = self.unread.front_mut() else { return Ok(None) };
             let count = self.connection.read_tls(&mut &ciphertext[..]).map_err(Error::protocol)?;
             ciphertext.advance(count);
             if ciphertext.is_empty() || count == 0 {
                 self.unread.pop_front();
             }
-            outcome = Some(self.connection.process_new_packets());
+            self.failure = self.connection.process_new_packets().err().map(failure);
         }
     }
 

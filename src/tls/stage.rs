@@ -90,7 +90,8 @@ impl Tls {
     /// The handshake goes on whatever holds the channel, since writes and a close wait for it.
     #[inline(always)]
     fn pass_up(&mut self, cx: &mut impl StageContext<Self>) {
-        while self.phase == Phase::Handshaking || self.phase == Phase::Established && !cx.is_held()
+        while self.phase == Phase::Handshaking
+            || self.phase == Phase::Established && (!cx.is_held() || cx.is_input_required())
         {
             match self.records().and_then(Records::decrypt) {
                 Ok(Some(Decrypted::Plaintext(bytes))) => cx.fire_read(self, bytes),
@@ -125,6 +126,14 @@ impl Tls {
         cx.close_with(error);
     }
 
+    /// An error that waits behind input, which the channel is not taking, cannot wait for output.
+    fn admit_failure(&mut self, cx: &mut impl WriteContext<Self>) {
+        if let Ok(Records { failure: Some(error), .. }) = &self.records {
+            self.phase = Phase::Failed;
+            cx.close_with(error.clone());
+        }
+    }
+
     fn input_is_over(&mut self, cx: &mut impl StageContext<Self>) {
         match self.phase {
             Phase::Handshaking => {
@@ -138,11 +147,18 @@ impl Tls {
 
     /// The stages above take the end of input to mean that what they hold is all there is.
     fn announce_end_of_input(&mut self, cx: &mut impl StageContext<Self>) {
-        if self.phase == Phase::InputEnding && !cx.is_held() {
+        if self.phase == Phase::InputEnding && (!cx.is_held() || cx.is_input_required()) {
             self.phase = Phase::InputEnded;
             cx.discard_input();
             cx.fire(self, Event::InputClosed);
         }
+    }
+
+    fn encrypt_spool(&mut self, cx: &mut impl WriteContext<Self>) -> Result<()> {
+        while self.records()?.encrypt(|| cx.take_spooled())? {
+            self.send_records(cx)?;
+        }
+        Ok(())
     }
 
     fn send_records(&mut self, cx: &mut impl WriteContext<Self>) -> Result<()> {
@@ -186,14 +202,18 @@ impl Stage for Tls {
 
     fn resume(&mut self, cx: &mut impl StageContext<Self>) -> Result<()> {
         self.pass_up(cx);
+        if self.phase == Phase::InputEnding && !cx.is_held() {
+            // After the `ReadComplete` that may follow this resume.
+            cx.schedule(Duration::ZERO, |this, cx| {
+                this.announce_end_of_input(cx);
+                Ok(())
+            });
+        }
         Ok(())
     }
 
     fn has_unread(&self) -> bool {
-        match self.phase {
-            Phase::Established => self.records.as_ref().is_ok_and(Records::has_unread),
-            phase => phase == Phase::InputEnding,
-        }
+        self.phase == Phase::Established && self.records.as_ref().is_ok_and(Records::has_unread)
     }
 
     fn event(&mut self, cx: &mut impl StageContext<Self>, event: Event) -> Result<()> {
@@ -224,14 +244,18 @@ impl Stage for Tls {
     }
 
     fn flush(&mut self, cx: &mut impl WriteContext<Self>) -> Result<()> {
+        if cx.spooled_bytes() > 0 || !cx.is_open() {
+            self.admit_failure(cx);
+        }
         match self.phase {
             Phase::Connecting => return Ok(()),
             Phase::Handshaking => {}
             Phase::Failed => cx.discard_spooled(),
             Phase::Established | Phase::InputEnding | Phase::InputEnded => {
-                while self.records()?.encrypt(|| cx.take_spooled())? {
-                    self.send_records(cx)?;
-                }
+                self.encrypt_spool(cx).inspect_err(|error| {
+                    cx.close_with(error.clone());
+                    cx.abort();
+                })?;
             }
         }
         self.send_records(cx)

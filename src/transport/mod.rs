@@ -82,6 +82,9 @@ pub(crate) trait Transport: Send {
         None
     }
 
+    /// Closes those that come from now on.
+    fn discard_descriptors(&mut self) {}
+
     /// Sends some of `chunk`. Zero means that its file has ended.
     fn write(&mut self, chunk: Chunk<'_>) -> io::Result<Option<usize>>;
 

@@ -35,7 +35,11 @@ impl SocketFile {
             }
             // Without it, two servers could both find the file stale, and one remove the other's.
             let _lock = lock_directory_of(&path::absolute(path)?)?;
-            remove_stale(path, error).and_then(|()| bind())
+            match remove_stale(path, error) {
+                // Not found: its server has just closed.
+                Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+                _ => bind(),
+            }
         })?;
         let identity = identity(&fs::symlink_metadata(path)?);
         Ok((socket, Self { path: path::absolute(path)?, identity }))

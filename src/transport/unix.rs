@@ -68,7 +68,8 @@ pub(super) struct Unix {
     stream: UnixStream,
     peer: Address,
     received: VecDeque<OwnedFd>,
-    max_descriptors: usize,
+    /// `None` while they are discarded.
+    max_descriptors: Option<usize>,
 }
 
 impl Unix {
@@ -79,7 +80,7 @@ impl Unix {
     ) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
         options::configure_any(&stream, options)?;
-        let (received, max_descriptors) = (VecDeque::new(), options.max_descriptors);
+        let (received, max_descriptors) = (VecDeque::new(), Some(options.max_descriptors));
         Ok(Self { stream, peer, received, max_descriptors })
     }
 }
@@ -94,8 +95,16 @@ impl Transport for Unix {
     }
 
     fn read(&mut self, room: &mut Room<'_>) -> io::Result<Option<usize>> {
-        let count = unix::recv(self.stream.as_fd(), room, &mut self.received)?;
-        check_descriptor_count(self.received.len(), self.max_descriptors).map(|()| count)
+        let socket = self.stream.as_fd();
+        let Some(limit) = self.max_descriptors else {
+            return unix::recv(socket, room, &mut Vec::new());
+        };
+        let count = unix::recv(socket, room, &mut self.received)?;
+        check_descriptor_count(self.received.len(), limit).map(|()| count)
+    }
+
+    fn discard_descriptors(&mut self) {
+        self.max_descriptors = None;
     }
 
     fn take_descriptor(&mut self) -> Option<OwnedFd> {

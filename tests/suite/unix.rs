@@ -236,3 +236,26 @@ fn a6_a_full_backlog_is_tried_again_until_the_timeout() {
     done(connecting).write("hi".into()).unwrap();
     assert_eq!(read_exactly(listener.accept().unwrap().0, 6), framed("hi"));
 }
+
+#[test]
+fn descriptors_weigh_on_their_sender_and_do_not_spoil_a_close() {
+    let (rig, (ours, theirs)) = (Rig::new(), UnixStream::pair().unwrap());
+    let parcel = |count| Parcel::new("x", (0..count).map(|_| File::open("/dev/null").unwrap()));
+    let (bootstrap, log) = (Bootstrap::new(&rig.group), rig.log.clone());
+    let sender = done(bootstrap.adopt(ours, |p| p.handler::<Sender>(Log::default().probe())));
+    done(sender.call(move |_: &mut Sender, cx| {
+        cx.pause_reading();
+        cx.write(parcel(20)?.into())?;
+        Ok(assert!(!cx.is_writable()))
+    }));
+    done(bootstrap.adopt(theirs, move |p| {
+        p.handler::<Probe>(
+            log.probe().on("active", |cx| cx.write(pattern(4 * MIB).into()).map(|()| cx.close())),
+        )
+    }));
+    rig.log.wait_for("active");
+    sender.write(parcel(1).unwrap().into()).unwrap();
+    done(sender.flush());
+    sender.resume_reading();
+    rig.log.closed().to_result().unwrap();
+}

@@ -42,6 +42,8 @@ pub struct ChannelOutboundBuffer {
     tail_start: u64,
     /// The length of all file regions among the pieces.
     in_files: u64,
+    /// What the pieces count for beyond their bytes.
+    overhead: u64,
     /// The size of the next tail. It follows the last batch, so that a like one fits in one piece.
     tail_hint: u32,
     /// How much of this batch has not been copied.
@@ -81,6 +83,11 @@ impl Chunk<'_> {
 }
 
 impl Piece {
+    fn overhead(&self) -> u64 {
+        let surcharge = if let Self::Parcel(parcel) = self { parcel.surcharge() } else { 0 };
+        (ENTRY_OVERHEAD + surcharge) as u64
+    }
+
     fn len(&self) -> u64 {
         match self {
             Self::Frame(frame) => frame.len() as u64,
@@ -191,6 +198,7 @@ impl ChannelOutboundBuffer {
             self.in_files += region.len();
         }
         self.tail_start += piece.len();
+        self.overhead += piece.overhead();
         self.pieces.push_back(piece);
     }
 
@@ -222,7 +230,7 @@ impl ChannelOutboundBuffer {
     /// What counts towards the watermarks.
     #[inline]
     pub(crate) fn pending(&self) -> u64 {
-        self.written() - self.sent + (self.pieces.len() * ENTRY_OVERHEAD) as u64
+        self.written() - self.sent + self.overhead
     }
 
     /// Whether `pending` is at least `level`. This runs after every write, and mostly there is only
@@ -308,12 +316,14 @@ impl ChannelOutboundBuffer {
                 Piece::Parcel(parcel) => {
                     let mut rest = parcel.bytes().clone();
                     rest.advance(step as usize);
+                    self.overhead -= parcel.surcharge() as u64;
                     *piece = Piece::Frame(rest);
                 }
             }
             if piece.len() > 0 {
                 return;
             }
+            self.overhead -= piece.overhead();
             self.pieces.pop_front();
         }
         self.tail.advance(left as usize);
@@ -351,6 +361,7 @@ impl ChannelOutboundBuffer {
         while self.tail_start > position {
             let piece = self.pieces.pop_back().expect("unsent bytes before the tail are in pieces");
             self.tail_start -= piece.len();
+            self.overhead -= piece.overhead();
             match piece {
                 Piece::File(region) => self.in_files -= region.len(),
                 Piece::Parcel(_) => {}

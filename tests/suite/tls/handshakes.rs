@@ -155,12 +155,16 @@ fn starttls(log: &Log) -> Client {
     Client::of(ChannelOptions::new(), |p| {
         let p = p.codec(Lines::new());
         let key = p.key();
-        p.handler(log.probe().on_read(move |cx, line: Frame| {
-            if line == "STARTTLS" {
-                cx.insert_below(key, acceptor().stage());
-            }
-            cx.write(line)
-        }))
+        p.handler(
+            log.probe()
+                .on_read(move |cx, line: Frame| {
+                    if line == "STARTTLS" {
+                        cx.insert_below(key, acceptor().stage());
+                    }
+                    cx.write(line)
+                })
+                .tolerating_errors(),
+        )
     })
 }
 
@@ -178,7 +182,9 @@ fn starttls_answers_in_the_clear_and_then_encrypts() {
 #[test]
 fn starttls_refuses_injected_plain_text() {
     let log = Log::default();
-    starttls(&log).peer.send("STARTTLS\ninjected\n");
+    let client = starttls(&log);
+    client.peer.send("STARTTLS\ninjected\n");
+    assert!(client.peer.output_ended());
     assert_eq!(log.only(&["read "]), ["read STARTTLS"]);
     assert_eq!(log.count("error: the peer broke the protocol: input arrived too early"), 1);
 }
@@ -194,4 +200,32 @@ fn it_follows_a_proxy_header_in_the_same_segment_even_while_paused() {
     client.receive().unwrap();
     client.send();
     assert_eq!(log.only(&["active", "session"]), ["active", "session"]);
+}
+
+#[test]
+fn a_hello_that_an_edit_has_carried_is_answered_while_paused() {
+    let mut client = Client::of(ChannelOptions::new().read_mode(ReadMode::OnDemand), |p| {
+        let p = p.stage(ProxyProtocol::new()).codec(Lines::new());
+        let key = p.key();
+        p.handler::<Probe>(
+            Log::default()
+                .probe()
+                .on("active", move |cx| Ok(_ = cx.insert_below(key, acceptor().stage()))),
+        )
+    });
+    let hello = client.records();
+    client.peer.send([b"PROXY UNKNOWN\r\n", &hello[..]].concat());
+    assert!(client.receive().unwrap() > 0);
+}
+
+#[test]
+fn a_stage_above_that_requires_input_gets_it_while_paused() {
+    let log = Log::default();
+    let client = Client::of(ChannelOptions::new().read_mode(ReadMode::OnDemand), |p| {
+        p.stage(acceptor().stage()).stage(ProxyProtocol::new()).handler::<Probe>(log.probe())
+    });
+    let mut client = client.greet();
+    client.write("PROXY UNKNOWN\r\nrest");
+    client.exchange();
+    assert_eq!(log.only(&["active", "read"]), ["active"]);
 }

@@ -266,3 +266,48 @@ fn misuse_of_the_spool_is_reported() {
     assert_fails(log.closed().to_result(), "output was not sent");
     assert_eq!(log.closed().unsent, 6);
 }
+
+#[test]
+fn output_that_a_forged_record_has_doomed_is_reported() {
+    for closes in [true, false] {
+        let log = Log::default();
+        let probe = log.probe().tolerating_errors().on_read(move |cx, line| {
+            cx.write(line)?;
+            Ok(if closes { cx.close() } else { cx.pause_reading() })
+        });
+        let mut client = lines(ChannelOptions::new(), probe).greet();
+        client.write("good\n");
+        client.write("forged\n");
+        let mut records = client.records();
+        *records.last_mut().unwrap() ^= 1;
+        client.peer.send(records);
+        client.peer.end_input();
+        assert_fails(log.closed().to_result(), "TLS: cannot decrypt");
+        assert_eq!(log.closed().unsent, 5);
+    }
+}
+
+#[test]
+fn a_handler_that_pauses_after_each_batch_gets_the_end_of_input() {
+    let log = Log::default();
+    let probe = log.probe().on("complete", |cx| Ok(cx.pause_reading()));
+    let mut client = lines(ChannelOptions::new(), probe).greet();
+    client.write("a\n");
+    client.tls.send_close_notify();
+    client.send();
+    (0..2).for_each(|_| _ = (client.peer.channel().resume_reading(), client.test.run()));
+    assert_eq!(log.input(), ["read a", "input closed"]);
+}
+
+#[test]
+fn what_has_been_read_ahead_of_a_file_does_not_count_against_the_cap() {
+    let probe = Log::default().probe().on_read(|cx, _| {
+        cx.write(Payload::from(FileRegion::new(temporary_file(&pattern(MIB)))?))?;
+        cx.flush().and(cx.write("trailer".into()))
+    });
+    let mut client = writer(ChannelOptions::new().max_pending(100_000), probe).greet();
+    client.peer.set_window(1000);
+    client.write("x");
+    client.exchange();
+    assert_eq!(client.plaintext.len(), MIB + 7);
+}
