@@ -96,12 +96,13 @@ impl Error {
         ErrorKind::Other(cause.into()).into()
     }
 
-    pub(crate) fn io(action: impl Into<String>, source: io::Error) -> Self {
-        ErrorKind::Io { action: Some(action.into()), source }.into()
+    /// Blames the application for a setting, a call or a message to write that is not valid.
+    pub fn invalid(why: impl fmt::Display) -> Self {
+        ErrorKind::Invalid(why.to_string()).into()
     }
 
-    pub(crate) fn invalid(why: impl Into<String>) -> Self {
-        ErrorKind::Invalid(why.into()).into()
+    pub(crate) fn io(action: impl Into<String>, source: io::Error) -> Self {
+        ErrorKind::Io { action: Some(action.into()), source }.into()
     }
 
     /// What happened.

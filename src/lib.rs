@@ -46,11 +46,15 @@ mod channel;
 mod bootstrap;
 
 pub mod codec;
+#[cfg(feature = "http")]
+pub mod http;
 pub mod stage;
 pub mod testing;
 #[cfg(feature = "tls")]
 pub mod tls;
 pub mod udp;
+#[cfg(feature = "websocket")]
+pub mod websocket;
 
 pub use bootstrap::{Bootstrap, Incoming, Server, ServerBootstrap, Target};
 pub use buffer::{Backlog, FileRegion, Frame, Parcel, Payload, Sink};

@@ -94,5 +94,5 @@ fn too_long_to_write(len: u64, max_len: usize) -> Error {
 }
 
 pub(super) fn unwritable(why: impl std::fmt::Display) -> Error {
-    ErrorKind::Invalid(format!("cannot write: {why}")).into()
+    Error::invalid(format!("cannot write: {why}"))
 }

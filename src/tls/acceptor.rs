@@ -11,8 +11,8 @@ use rustls::server::{ClientHello, ParsedCertificate, ResolvesServerCert, WebPkiC
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ServerConfig, ServerConnection};
 
-use super::{Tls, invalid, pem, protocol_names, provider};
-use crate::Result;
+use super::{Tls, pem, protocol_names, provider};
+use crate::{Error, Result};
 
 /// Makes the [`Tls`] stages of a server. Clones share the settings and the cache of sessions.
 ///
@@ -51,7 +51,7 @@ impl Acceptor {
     ) -> Result<Self> {
         let roots = Arc::new(pem::roots(client_roots.as_ref())?);
         let verifier = WebPkiClientVerifier::builder_with_provider(roots, provider()).build();
-        Self::verifying(chain.as_ref(), key.as_ref(), verifier.map_err(invalid)?)
+        Self::verifying(chain.as_ref(), key.as_ref(), verifier.map_err(Error::invalid)?)
     }
 
     fn verifying(chain: &Path, key: &Path, clients: Arc<dyn ClientCertVerifier>) -> Result<Self> {
@@ -59,7 +59,7 @@ impl Acceptor {
         let identity = SingleCertAndKey::from(pem::identity(chain, key, &provider)?);
         let config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
-            .map_err(invalid)?
+            .map_err(Error::invalid)?
             .with_client_cert_verifier(clients)
             .with_cert_resolver(Arc::new(identity));
         Ok(config.into())
@@ -80,11 +80,13 @@ impl Acceptor {
             (name.trim().trim_end_matches('.').to_ascii_lowercase(), chain.as_ref());
         let identity = pem::identity(chain, key.as_ref(), self.config.crypto_provider())?;
         let Ok(sample @ ServerName::DnsName(_)) = name.replacen("*.", "any.", 1).try_into() else {
-            return Err(invalid(format!("{name:?} is not a host name")));
+            return Err(Error::invalid(format!("{name:?} is not a host name")));
         };
         ParsedCertificate::try_from(&identity.cert[0])
             .and_then(|certificate| verify_server_name(&certificate, &sample))
-            .map_err(|_| invalid(format!("the certificate in {chain:?} is not for {name:?}")))?;
+            .map_err(|_| {
+                Error::invalid(format!("the certificate in {chain:?} is not for {name:?}"))
+            })?;
         let config = Arc::make_mut(&mut self.config);
         // While the config refers to the table, each addition would copy it.
         config.cert_resolver = Arc::clone(&self.certificates.otherwise);
@@ -105,7 +107,9 @@ impl Acceptor {
 
     /// The stage for one channel.
     pub fn stage(&self) -> Tls {
-        Tls::new(ServerConnection::new(Arc::clone(&self.config)).map(Into::into).map_err(invalid))
+        Tls::new(
+            ServerConnection::new(Arc::clone(&self.config)).map(Into::into).map_err(Error::invalid),
+        )
     }
 }
 

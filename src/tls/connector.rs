@@ -7,8 +7,8 @@ use rustls::pki_types::ServerName;
 use rustls::sign::SingleCertAndKey;
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
 
-use super::{Tls, invalid, pem, protocol_names, provider};
-use crate::Result;
+use super::{Tls, pem, protocol_names, provider};
+use crate::{Error, Result};
 
 /// Makes the [`Tls`] stages of a client, which verify the server's certificate and name. Clones
 /// share the settings and the cache of sessions.
@@ -29,7 +29,7 @@ impl Connector {
         roots.add_parsable_certificates(found.certs);
         if roots.is_empty() {
             let why = found.errors.first().map(|error| format!(": {error}")).unwrap_or_default();
-            return Err(invalid(format!("the system has no trusted certificates{why}")));
+            return Err(Error::invalid(format!("the system has no trusted certificates{why}")));
         }
         Self::with_roots(roots)
     }
@@ -45,7 +45,7 @@ impl Connector {
     fn with_roots(roots: RootCertStore) -> Result<Self> {
         let config = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
-            .map_err(invalid)?
+            .map_err(Error::invalid)?
             .with_root_certificates(roots)
             .with_no_client_auth();
         Ok(config.into())
@@ -76,9 +76,9 @@ impl Connector {
     pub fn stage(&self, host: &str) -> Tls {
         let bare = host.trim().trim_start_matches('[').trim_end_matches(']');
         let name = ServerName::try_from(bare.to_owned()).map_err(|_| {
-            invalid(format!("{host:?} is not a host name or an IP address, with no port"))
+            Error::invalid(format!("{host:?} is not a host name or an IP address, with no port"))
         });
-        let start = |name| ClientConnection::new(Arc::clone(&self.0), name).map_err(invalid);
+        let start = |name| ClientConnection::new(Arc::clone(&self.0), name).map_err(Error::invalid);
         Tls::new(name.and_then(start).map(Into::into))
     }
 }

@@ -18,17 +18,11 @@ use rustls::crypto::{CryptoProvider, aws_lc_rs};
 pub use session::{AfterHandshake, Session};
 pub use stage::Tls;
 
-use crate::{Error, ErrorKind};
-
 /// The one that the program has installed, or else rustls's default.
 fn provider() -> Arc<CryptoProvider> {
     CryptoProvider::get_default()
         .cloned()
         .unwrap_or_else(|| Arc::new(aws_lc_rs::default_provider()))
-}
-
-fn invalid(why: impl ToString) -> Error {
-    ErrorKind::Invalid(why.to_string()).into()
 }
 
 fn protocol_names(protocols: impl IntoIterator<Item: AsRef<[u8]>>) -> Vec<Vec<u8>> {

@@ -11,7 +11,6 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use rustls::{InconsistentKeys, RootCertStore};
 
-use super::invalid;
 use crate::{Error, ErrorKind, Result};
 
 /// A system's whole bundle of roots has a quarter of a megabyte.
@@ -33,19 +32,19 @@ pub(super) fn identity(
     let is_swapped = chain_file.key().is_ok() && key_file.certificates().is_ok();
     let loaded = chain_file.certificates().and_then(|chain| Ok((chain, key_file.key()?)));
     let (certificates, secret) = loaded.map_err(|error| match is_swapped {
-        true => invalid(format!(
+        true => Error::invalid(format!(
             "the files are swapped: {chain:?} has the key, and {key:?} the certificate"
         )),
         false => error,
     })?;
     CertifiedKey::from_der(certificates, secret, provider).map_err(|error| match error {
-        rustls::Error::InconsistentKeys(InconsistentKeys::KeyMismatch) => {
-            invalid(format!("the key in {key:?} does not match the first certificate in {chain:?}"))
-        }
+        rustls::Error::InconsistentKeys(InconsistentKeys::KeyMismatch) => Error::invalid(format!(
+            "the key in {key:?} does not match the first certificate in {chain:?}"
+        )),
         rustls::Error::InvalidCertificate(_) => {
-            invalid(format!("cannot use the certificate in {chain:?}: {error}"))
+            Error::invalid(format!("cannot use the certificate in {chain:?}: {error}"))
         }
-        _ => invalid(format!("cannot use the key in {key:?}: {error}")),
+        _ => Error::invalid(format!("cannot use the key in {key:?}: {error}")),
     })
 }
 
@@ -53,8 +52,9 @@ pub(super) fn roots(path: &Path) -> Result<RootCertStore> {
     let mut roots = RootCertStore::empty();
     for certificate in PemFile::read(path, "trusted certificates")?.certificates()? {
         let added = roots.add(certificate);
-        added
-            .map_err(|error| invalid(format!("cannot trust a certificate in {path:?}: {error}")))?;
+        added.map_err(|error| {
+            Error::invalid(format!("cannot trust a certificate in {path:?}: {error}"))
+        })?;
     }
     Ok(roots)
 }
@@ -69,7 +69,9 @@ impl<'a> PemFile<'a> {
                 source,
             })?;
         if text.len() > MAX_FILE_LEN {
-            return Err(invalid(format!("{path:?} is over the limit of {MAX_FILE_LEN} bytes")));
+            return Err(Error::invalid(format!(
+                "{path:?} is over the limit of {MAX_FILE_LEN} bytes"
+            )));
         }
         // Editors add the mark, and configuration files the indentation.
         let lines =
@@ -88,13 +90,16 @@ impl<'a> PemFile<'a> {
             if memmem::find(&self.text, b"ENCRYPTED").is_none() {
                 return self.lacks("private key", &error);
             }
-            invalid(format!("the key in {:?} is encrypted; `openssl pkey` decrypts it", self.path))
+            Error::invalid(format!(
+                "the key in {:?} is encrypted; `openssl pkey` decrypts it",
+                self.path
+            ))
         })
     }
 
     fn lacks(&self, what: &str, error: &pem::Error) -> Error {
         let path = self.path;
-        invalid(match error {
+        Error::invalid(match error {
             pem::Error::NoItemsFound => format!("{path:?} holds no {what} in PEM form"),
             pem::Error::MissingSectionEnd { .. } => {
                 format!("{path:?} is cut short: a PEM block has no END line")

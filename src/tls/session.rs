@@ -7,8 +7,7 @@ use std::sync::Arc;
 use rustls::pki_types::CertificateDer;
 use rustls::{CipherSuite, Connection, ProtocolVersion};
 
-use super::invalid;
-use crate::{Context, Frame, Handler, Payload, Result};
+use crate::{Context, Error, Frame, Handler, Payload, Result};
 
 /// The outcome of a handshake. It comes as a [user event](Handler::user_event) before any input,
 /// and stays as the channel's [attribute](crate::ChannelState::attribute).
@@ -90,7 +89,7 @@ impl Handler for AfterHandshake {
     type Out = Payload;
 
     fn read(&mut self, _: &mut Context<'_, Self>, _: Frame) -> Result<()> {
-        Err(invalid("input has come, and `AfterHandshake` has chosen no handler for it"))
+        Err(Error::invalid("input has come, and `AfterHandshake` has chosen no handler for it"))
     }
 
     fn user_event(&mut self, cx: &mut Context<'_, Self>, event: Box<dyn Any>) -> Result<()> {

@@ -10,6 +10,8 @@ mod datagrams;
 mod faults;
 mod heap;
 mod interposed;
+#[cfg(feature = "websocket")]
+mod protocols;
 mod splicing;
 #[allow(dead_code, unused_imports, reason = "this binary needs only some of the helpers")]
 #[path = "../suite/support/mod.rs"]

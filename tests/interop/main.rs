@@ -1,5 +1,7 @@
 //! Other people's programs on the other end. Only `.ci/run interop`, which installs them, runs it.
 
+mod autobahn;
+mod http;
 mod netty;
 mod program;
 #[path = "../../src/random.rs"]

@@ -42,7 +42,11 @@ impl Drop for Program {
 
 /// Runs a script of this directory on Debian's Python, and expects it to succeed.
 pub fn python(script: &str, arguments: &[&str]) {
-    let script = format!("{}/tests/interop/{script}", env!("CARGO_MANIFEST_DIR"));
-    let status = Command::new("/usr/bin/python3").arg(script).args(arguments).status().unwrap();
-    assert!(status.success());
+    assert!(python_command(script).args(arguments).status().unwrap().success());
+}
+
+pub fn python_command(script: &str) -> Command {
+    let mut command = Command::new("/usr/bin/python3");
+    command.arg(format!("{}/tests/interop/{script}", env!("CARGO_MANIFEST_DIR")));
+    command
 }

@@ -3,6 +3,8 @@
 mod broadcast;
 mod chaos;
 mod datagrams;
+#[cfg(feature = "http")]
+mod http;
 #[allow(dead_code, reason = "the simulator picks the seeds here")]
 #[path = "../../src/random.rs"]
 mod random;
@@ -12,6 +14,8 @@ mod simulator;
 #[cfg(feature = "tls")]
 mod tls;
 mod unix;
+#[cfg(feature = "websocket")]
+mod websocket;
 
 use std::sync::{Arc, LazyLock, Mutex};
 

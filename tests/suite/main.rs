@@ -13,6 +13,8 @@ mod embedding;
 mod examples;
 mod groups;
 mod handles;
+#[cfg(feature = "http")]
+mod http;
 mod loops;
 mod metrics;
 mod misuse;
@@ -34,4 +36,6 @@ mod timers;
 mod tls;
 mod udp;
 mod unix;
+#[cfg(feature = "websocket")]
+mod websocket;
 mod writing;

@@ -1,5 +1,6 @@
 //! Helpers that all subjects share.
 
+pub mod example;
 mod probe;
 mod rig;
 mod traces;
@@ -168,6 +169,7 @@ impl Drop for Scratch {
 }
 
 /// The path of a file in `tests/certificates`.
+#[cfg(feature = "tls")]
 pub fn certificate(name: &str) -> String {
     format!("{}/tests/certificates/{name}", env!("CARGO_MANIFEST_DIR"))
 }

@@ -157,6 +157,10 @@ impl<I: Debug, O> Handler for Probe<I, O> {
             Ok(idle) => self.event(cx, &format!("idle {idle:?}")),
             #[cfg(feature = "tls")]
             Err(other) if other.is::<eddyline::tls::Session>() => self.event(cx, "session"),
+            #[cfg(feature = "http")]
+            Err(other) if other.is::<eddyline::http::Draining>() => self.event(cx, "draining"),
+            #[cfg(feature = "http")]
+            Err(other) if other.is::<eddyline::http::Interim>() => self.event(cx, "interim"),
             Err(other) => self.event(cx, other.downcast_ref::<&str>().unwrap()),
         }
     }

@@ -2,6 +2,8 @@
 
 mod files;
 mod handshakes;
+#[cfg(feature = "websocket")]
+mod protocols;
 mod streams;
 
 use std::io::{BufRead, Write};

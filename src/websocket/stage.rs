@@ -1,0 +1,284 @@
+//! A connection from its handshake to its close.
+
+use std::time::Duration;
+use std::{io, mem};
+
+use super::frame::{self, Opcode, Role};
+use super::opening::Opening;
+use super::reader::{Reader, Violation};
+use super::{Close, Message};
+use crate::http::Request;
+use crate::{
+    Backlog, CloseReason, Error, ErrorKind, Event, Frame, Payload, Result, Stage, StageContext,
+    WriteContext,
+};
+
+/// With this much output waiting, only the newest ping is answered, once there is room. A channel
+/// with back-pressure has stopped decoding by then.
+const PONG_BACKLOG: u64 = 2 * 1024 * 1024;
+
+/// Reads and writes [`Message`]s.
+#[derive(Debug)]
+#[must_use]
+pub struct WebSocket {
+    backlog: Backlog,
+    reader: Reader,
+    opening: Option<Box<Opening>>,
+    output: Output,
+    owed_pong: Option<Frame>,
+    timeout: Duration,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Output {
+    Open,
+    /// The channel is closing, and this follows the last reply.
+    Closing(Option<Close>),
+    /// A close frame has been written, or none may be.
+    Ended,
+}
+
+impl WebSocket {
+    /// For a channel whose handshake has been [accepted](super::accept).
+    pub fn server() -> Self {
+        Self::new(Role::Server, None)
+    }
+
+    /// Opens the connection with `request`, a GET, to which it adds the handshake's fields.
+    ///
+    /// What is written meanwhile waits. [`active`](crate::Handler::active) comes once the server
+    /// has agreed. Its [`Response`](crate::http::Response), also a refusal, becomes the channel's
+    /// [attribute](crate::ChannelState::attribute).
+    pub fn client(request: Request) -> Self {
+        Self::new(Role::Client, Some(Box::new(Opening::new(request))))
+    }
+
+    fn new(role: Role, opening: Option<Box<Opening>>) -> Self {
+        Self {
+            backlog: Backlog::default(),
+            reader: Reader::new(role),
+            opening,
+            output: Output::Open,
+            owed_pong: None,
+            timeout: Duration::from_secs(30),
+        }
+    }
+
+    /// A longer message closes the channel with code 1009. Default: 16 MiB. No limit is above
+    /// 1 GiB.
+    pub fn max_len(mut self, bytes: usize) -> Self {
+        self.reader.max_len = bytes.min(1 << 30);
+        self
+    }
+
+    /// How long the peer may take to answer the opening or the closing handshake. Default: 30 s.
+    pub fn handshake_timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    fn fail_after_timeout(
+        &self,
+        cx: &mut impl WriteContext<Self>,
+        waiting_for: &'static str,
+        is_waiting: fn(&Self, is_open: bool) -> bool,
+    ) {
+        let after = self.timeout;
+        cx.schedule(after, move |this, cx| {
+            if is_waiting(this, cx.is_open()) {
+                this.fail(cx, ErrorKind::TimedOut { waiting_for, after }.into());
+            }
+            Ok(())
+        });
+    }
+
+    fn send_handshake(&mut self, cx: &mut impl WriteContext<Self>) -> Result<()> {
+        let opening = self.opening.as_mut().filter(|opening| !opening.is_sent());
+        let Some(opening) = opening else { return Ok(()) };
+        cx.encode(|sink| {
+            opening.put_request(sink);
+            Ok(())
+        })?;
+        self.fail_after_timeout(cx, "the WebSocket handshake", |this, _| this.opening.is_some());
+        cx.flush()
+    }
+
+    fn read_handshake(&mut self, cx: &mut impl StageContext<Self>) -> Result<()> {
+        let Some(opening) = &mut self.opening else { return Ok(()) };
+        let Some(response) = opening.response(&mut self.backlog)? else { return Ok(()) };
+        let verdict = opening.verify(&response);
+        cx.set_attribute(response);
+        verdict?;
+        let (waiting, holds_active) = (mem::take(&mut opening.waiting), opening.holds_active);
+        self.end_opening(cx);
+        waiting.into_iter().try_for_each(|(opcode, payload)| self.send(cx, opcode, payload))?;
+        cx.flush()?;
+        if holds_active {
+            cx.fire(self, Event::Active);
+        }
+        Ok(())
+    }
+
+    fn end_opening(&mut self, cx: &mut impl WriteContext<Self>) {
+        self.opening = None;
+        cx.require_input(false);
+        cx.delay_close(false);
+    }
+
+    #[inline(always)]
+    fn pass_up(&mut self, cx: &mut impl StageContext<Self>) {
+        if self.opening.is_some() {
+            self.read_handshake(cx).unwrap_or_else(|error| self.fail(cx, error));
+        }
+        while !cx.is_held() && self.opening.is_none() {
+            match self.backlog.decode(|input| self.reader.decode(input)) {
+                Ok(Some(Message::Close(close))) => self.answer_close(cx, close),
+                Ok(Some(message)) => {
+                    if let Message::Ping(payload) = &message {
+                        self.owed_pong = Some(payload.clone());
+                        self.pong_if_room(cx).unwrap_or_else(|error| cx.close_with(error));
+                    }
+                    cx.fire_read(self, message);
+                }
+                Ok(None) => break,
+                Err(Violation { code, error }) => {
+                    self.close_with_code(Some(code));
+                    self.fail(cx, error);
+                }
+            }
+        }
+    }
+
+    fn pong_if_room(&mut self, cx: &mut impl WriteContext<Self>) -> Result<()> {
+        let has_room = cx.is_writable() || cx.pending_bytes() < PONG_BACKLOG;
+        match self.owed_pong.take_if(|_| has_room) {
+            Some(payload) if self.output != Output::Ended => {
+                self.send(cx, Opcode::Pong, payload).and_then(|()| cx.flush())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    #[cold]
+    fn answer_close(&mut self, cx: &mut impl StageContext<Self>, close: Option<Close>) {
+        self.close_with_code(close.as_ref().map(|close| close.code));
+        cx.discard_input();
+        cx.fire_read(self, Message::Close(close));
+        cx.close();
+    }
+
+    fn close_with_code(&mut self, code: Option<u16>) {
+        if self.output == Output::Open {
+            self.output = Output::Closing(code.map(|code| Close { code, reason: String::new() }));
+        }
+    }
+
+    #[cold]
+    fn fail(&mut self, cx: &mut impl StageContext<Self>, error: Error) {
+        if self.opening.is_some() {
+            self.end_opening(cx);
+            self.output = Output::Ended;
+        }
+        cx.close_with(error.clone());
+        cx.fire(self, Event::Error(error));
+    }
+
+    #[inline(always)]
+    fn send(&self, cx: &mut impl WriteContext<Self>, opcode: Opcode, payload: Frame) -> Result<()> {
+        cx.encode(
+            #[inline(always)]
+            |sink| {
+                frame::put(opcode, payload, self.reader.role, sink);
+                Ok(())
+            },
+        )
+    }
+}
+
+impl Stage for WebSocket {
+    type ReadIn = Frame;
+    type ReadOut = Message;
+    type WriteIn = Message;
+    type WriteOut = Payload;
+
+    fn registered(&mut self, cx: &mut impl WriteContext<Self>) -> Result<()> {
+        if self.opening.is_some() {
+            cx.require_input(true);
+            cx.delay_close(true);
+        }
+        // One that an edit has brought in gets no `Active`.
+        if cx.is_connected() { self.send_handshake(cx) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn read(&mut self, cx: &mut impl StageContext<Self>, input: Frame) -> Result<()> {
+        self.backlog.push(input)?;
+        self.resume(cx)
+    }
+
+    #[inline]
+    fn resume(&mut self, cx: &mut impl StageContext<Self>) -> Result<()> {
+        self.pass_up(cx);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn write(&mut self, cx: &mut impl WriteContext<Self>, message: Message) -> Result<()> {
+        if matches!(self.output, Output::Ended) {
+            return Err(ErrorKind::Closed.into());
+        }
+        let (opcode, payload) = frame::split(message)?;
+        match &mut self.opening {
+            Some(opening) => opening.keep(opcode, payload)?,
+            None => self.send(cx, opcode, payload)?,
+        }
+        if opcode == Opcode::Close {
+            self.output = Output::Ended;
+            self.fail_after_timeout(cx, "the peer's close frame", |_, is_open| is_open);
+        }
+        Ok(())
+    }
+
+    fn event(&mut self, cx: &mut impl StageContext<Self>, event: Event) -> Result<()> {
+        match (&mut self.opening, &event) {
+            (Some(opening), Event::Active) => {
+                opening.holds_active = true;
+                return self.send_handshake(cx);
+            }
+            (_, Event::InputClosed) => {
+                let why = "the peer ended the connection without a WebSocket close frame";
+                self.close_with_code(None);
+                self.fail(cx, io::Error::new(io::ErrorKind::ConnectionAborted, why).into());
+            }
+            // The close frame that is missing says more.
+            (_, Event::Error(error)) if matches!(error.kind(), ErrorKind::NoCloseNotify) => {
+                return Ok(());
+            }
+            (_, Event::WritabilityChanged(true)) => self.pong_if_room(cx)?,
+            _ => {}
+        }
+        cx.fire(self, event);
+        Ok(())
+    }
+
+    fn close(&mut self, cx: &mut impl WriteContext<Self>) -> Result<()> {
+        if cx.is_resetting() {
+            return Ok(());
+        }
+        self.close_with_code(Some(match cx.close_reason() {
+            Some(CloseReason::Failed) => Close::INTERNAL_ERROR,
+            Some(CloseReason::Shutdown) => Close::GOING_AWAY,
+            _ => Close::NORMAL,
+        }));
+        let Output::Closing(close) = mem::replace(&mut self.output, Output::Ended) else {
+            return Ok(());
+        };
+        cx.rest_is_optional();
+        let (opcode, payload) = frame::split(Message::Close(close))?;
+        self.send(cx, opcode, payload)
+    }
+
+    fn has_unread(&self) -> bool {
+        !self.backlog.is_empty() || self.reader.is_in_message()
+    }
+}
