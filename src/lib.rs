@@ -8,6 +8,14 @@
 //! ```no_run
 #![doc = include_str!("../examples/frames.rs")]
 //! ```
+//!
+//! | Feature | Module | Brings in |
+//! |---|---|---|
+//! | `tls` | `tls` | rustls |
+//! | `http` | `http` | httparse, http, httpdate, itoa |
+//! | `websocket` | `websocket` | `http`, and sha1, base64, rand |
+//!
+//! The manual is in the package's `docs` folder. Start with `guide.md`.
 
 #![deny(unsafe_code)]
 
@@ -57,7 +65,7 @@ pub mod udp;
 pub mod websocket;
 
 pub use bootstrap::{Bootstrap, Incoming, Server, ServerBootstrap, Target};
-pub use buffer::{Backlog, FileRegion, Frame, Parcel, Payload, Sink};
+pub use buffer::{Backlog, FileRegion, Frame, Input, Parcel, Payload, Sink};
 pub use channel::{Channel, ChannelGroup, Message, WriteError};
 pub use error::{Error, ErrorKind, Fault, Result};
 pub use event_loop::{
@@ -66,8 +74,8 @@ pub use event_loop::{
     TimerId,
 };
 pub use pipeline::{
-    Context, Decoder, Encoder, Event, Framed, Handler, Input, Layers, Pipeline, PipelineBuilder,
-    Stacked, Stage, StageContext, StageKey, Start, TimerContext, WriteContext, WritesAs,
+    Context, Decoder, Encoder, Event, Framed, Handler, Layers, Pipeline, PipelineBuilder, Stacked,
+    Stage, StageContext, StageKey, Start, TimerContext, WriteContext, WritesAs,
 };
 pub use promise::{Completion, Promise};
 pub use signal::Signal;

@@ -22,7 +22,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       # The default of 256 descriptors is too few for tests that run side by side.
-      - run: ulimit -n 4096 && cargo test --locked --no-fail-fast
+      - run: ulimit -n 4096 && cargo test --locked --all-features --no-fail-fast
 
   freebsd:
     runs-on: ubuntu-latest
@@ -33,4 +33,4 @@ jobs:
         with:
           usesh: true
           prepare: pkg install -y rust
-          run: cargo test --locked --no-fail-fast
+          run: cargo test --locked --all-features --no-fail-fast

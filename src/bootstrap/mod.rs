@@ -3,10 +3,12 @@
 mod client;
 mod connector;
 mod listener;
+mod listening;
 mod server;
 mod target;
 
 pub use client::Bootstrap;
 pub use listener::Incoming;
-pub use server::{Server, ServerBootstrap};
+pub use listening::Server;
+pub use server::ServerBootstrap;
 pub use target::Target;

@@ -10,7 +10,7 @@ use std::mem;
 use bytes::BufMut;
 
 use super::frame::MAX_LEN;
-use super::{Appender, Frame, Room, View, pool};
+use super::{Appender, Frame, Input, Room, View, pool};
 use crate::error::{ErrorKind, Result};
 
 const SMALLEST_STEP: usize = 256;
@@ -52,6 +52,33 @@ impl Backlog {
         self.compact();
         self.fresh = input.into();
         Ok(())
+    }
+
+    /// The next message, by calls to what could be a [`Decoder::decode`](crate::Decoder::decode).
+    /// `None` means that more input has to be pushed.
+    ///
+    /// # Errors
+    /// Those of `decode`.
+    #[inline(always)]
+    pub fn decode<T, E>(
+        &mut self,
+        mut decode: impl FnMut(&mut Input) -> Result<Option<T>, E>,
+    ) -> Result<Option<T>, E> {
+        while !self.is_empty() {
+            let (bytes, borrowed) = self.window();
+            let (before, mut input) = (bytes.len(), Input { bytes, expected: 0 });
+            let decoded = decode(&mut input);
+            let progressed = input.len() < before;
+            let has_more = self.restore(input.bytes, borrowed, input.expected);
+            if !matches!(decoded, Ok(None)) {
+                return decoded;
+            }
+            if !progressed && !has_more {
+                break;
+            }
+        }
+        self.compact();
+        Ok(None)
     }
 
     /// The bytes at the front as one slice, and how many at its end are borrowed. No frame should

@@ -6,6 +6,7 @@ mod block;
 #[allow(unsafe_code)]
 mod frame;
 mod frame_traits;
+mod input;
 mod large;
 mod outbound;
 mod parcel;
@@ -19,6 +20,7 @@ mod view;
 pub use backlog::Backlog;
 pub(crate) use block::{Arena, Block, Spent};
 pub use frame::Frame;
+pub use input::Input;
 pub(crate) use large::Sweeper;
 pub(crate) use outbound::ENTRY_OVERHEAD;
 #[cfg(feature = "internals")]

@@ -5,6 +5,7 @@
 
 mod builder;
 mod chain;
+mod codec;
 mod context;
 mod down;
 mod edit;
@@ -20,9 +21,10 @@ mod wiring;
 
 pub use builder::{Layers, Pipeline, PipelineBuilder, Stacked, Start, WritesAs};
 pub(crate) use chain::Chain;
+pub use codec::{Decoder, Encoder};
 pub use context::Context;
 pub use edit::StageKey;
-pub use framed::{Decoder, Encoder, Framed, Input};
+pub use framed::Framed;
 pub use handler::Handler;
 pub use stage::{Event, Stage};
 pub use stage_context::{StageContext, WriteContext};

@@ -1,17 +1,20 @@
 //! One-shot results that can be waited for, listened to or awaited.
 
+mod loop_thread;
+mod many;
 #[cfg(all(test, loom))]
 mod models;
 
-use std::cell::Cell;
-use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{self, Poll, Waker};
 use std::time::Duration;
 use std::{fmt, mem};
 
+pub(crate) use loop_thread::LoopThread;
+pub(crate) use many::{Latch, Waiters, all};
+
 use crate::error::{Error, ErrorKind, Result, contain};
-use crate::sync::{Arc, Condvar, Mutex, lock, per_thread, wait_while};
+use crate::sync::{Arc, Condvar, Mutex, lock, wait_while};
 
 /// The writing end of a [`Completion`]. Dropping it unanswered completes with
 /// [`ErrorKind::Abandoned`], so nobody waits for ever.
@@ -205,106 +208,5 @@ impl<T> fmt::Debug for Promise<T> {
 impl<T> fmt::Debug for Completion<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Completion").field("is_complete", &self.is_complete()).finish()
-    }
-}
-
-/// Promises that wait for the same thing. Those that nobody hears any more do not pile up.
-#[derive(Default)]
-pub(crate) struct Waiters(Vec<Promise<()>>);
-
-impl Waiters {
-    pub(crate) fn push(&mut self, promise: Promise<()>) {
-        if self.0.len() == self.0.capacity() {
-            self.0.retain(Promise::has_audience);
-            self.0.reserve(self.0.len());
-        }
-        self.0.push(promise);
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub(crate) fn complete(self, result: &Result<()>) {
-        self.0.into_iter().for_each(|promise| promise.complete(result.clone()));
-    }
-}
-
-/// Something that happens once, which any number of threads may ask about, before or after.
-#[derive(Default)]
-pub(crate) struct Latch(Mutex<(Option<Result<()>>, Waiters)>);
-
-impl Latch {
-    pub(crate) fn subscribe(&self) -> Completion<()> {
-        let (outcome, waiters) = &mut *lock(&self.0);
-        if let Some(outcome) = outcome {
-            return Completion::ready(outcome.clone());
-        }
-        let (promise, completion) = Promise::new();
-        waiters.push(promise);
-        completion
-    }
-
-    /// The first outcome stands.
-    pub(crate) fn open(&self, result: Result<()>) {
-        let mut guard = lock(&self.0);
-        let outcome = guard.0.get_or_insert(result).clone();
-        let waiters = mem::take(&mut guard.1);
-        drop(guard);
-        waiters.complete(&outcome);
-    }
-}
-
-/// Completes when all of `parts` have, with the first error among them.
-pub(crate) fn all(parts: impl IntoIterator<Item = Completion<()>>) -> Completion<()> {
-    struct Join(Option<Promise<()>>, Result<()>);
-
-    impl Drop for Join {
-        fn drop(&mut self) {
-            if let Some(promise) = self.0.take() {
-                promise.complete(self.1.clone());
-            }
-        }
-    }
-
-    let (promise, completion) = Promise::new();
-    let join = Arc::new(Mutex::new(Join(Some(promise), Ok(()))));
-    for part in parts {
-        let join = Arc::clone(&join);
-        part.on_complete(move |result| {
-            let outcome = &mut lock(&join).1;
-            *outcome = outcome.clone().and(result);
-        });
-    }
-    completion
-}
-
-per_thread! {
-    static LOOPS_ON_THREAD: Cell<usize> = const { Cell::new(0) };
-}
-
-/// While one of these lives, its thread runs an event loop and may not block on a completion.
-pub(crate) struct LoopThread(PhantomData<*const ()>);
-
-impl LoopThread {
-    pub(crate) fn claim() -> Self {
-        LOOPS_ON_THREAD.with(|loops| loops.update(|count| count + 1));
-        Self(PhantomData)
-    }
-
-    fn forbid_blocking() -> Result<()> {
-        match LOOPS_ON_THREAD.with(Cell::get) {
-            0 => Ok(()),
-            _ => Err(Error::invalid(
-                "waiting would block this thread's event loop; use `on_complete` or `when_done`, \
-                 or in a scenario `Simulation::wait`",
-            )),
-        }
-    }
-}
-
-impl Drop for LoopThread {
-    fn drop(&mut self) {
-        LOOPS_ON_THREAD.with(|loops| loops.update(|count| count - 1));
     }
 }

@@ -2,12 +2,18 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Output};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// The compiler's complaints, if any.
 fn check(name: &str, program: &str) -> Option<String> {
+    let output = cargo("check", name, program);
+    (!output.status.success() || !output.stderr.is_empty())
+        .then(|| String::from_utf8(output.stderr).unwrap())
+}
+
+fn cargo(command: &str, name: &str, program: &str) -> Output {
     let scratch = Path::new(env!("CARGO_TARGET_TMPDIR")).join("programs");
     let package = scratch.join(name);
     fs::create_dir_all(package.join("src")).unwrap();
@@ -19,23 +25,21 @@ fn check(name: &str, program: &str) -> Option<String> {
     fs::write(package.join("src/main.rs"), program).unwrap();
     let mut cargo = Command::new(env!("CARGO"));
     cargo
-        .args(["check", "--offline", "--quiet", "--color=never", "--target-dir"])
+        .args([command, "--offline", "--quiet", "--color=never", "--target-dir"])
         .arg(scratch.join("target"));
-    let output = cargo.current_dir(package).output().unwrap();
-    (!output.status.success() || !output.stderr.is_empty())
-        .then(|| String::from_utf8(output.stderr).unwrap())
+    cargo.current_dir(package).output().unwrap()
 }
 
-fn readme_program() -> String {
-    let readme = fs::read_to_string(Path::new(ROOT).join("README.md")).unwrap();
-    let block = readme.split_once("```rust").unwrap().1.split_once('\n').unwrap().1;
-    block.split_once("```").unwrap().0.to_owned()
+/// All the blocks of Rust on a page.
+fn program_in(page: &str) -> String {
+    let text = fs::read_to_string(Path::new(ROOT).join(page)).unwrap();
+    text.split("```rust\n").skip(1).map(|block| block.split_once("```").unwrap().0).collect()
 }
 
 /// The README's program with `old` replaced by `new` must fail, saying all of `expected`.
 #[track_caller]
 fn assert_refused(name: &str, edits: &[(&str, &str)], expected: &[&str]) {
-    let program = edits.iter().fold(readme_program(), |program, (old, new)| {
+    let program = edits.iter().fold(program_in("README.md"), |program, (old, new)| {
         assert!(program.contains(old), "the README's program has no {old:?}");
         program.replace(old, new)
     });
@@ -47,7 +51,14 @@ fn assert_refused(name: &str, edits: &[(&str, &str)], expected: &[&str]) {
 
 #[test]
 fn the_readmes_first_program_compiles_without_a_warning() {
-    assert_eq!(check("readme", &readme_program()), None);
+    assert_eq!(check("readme", &program_in("README.md")), None);
+}
+
+#[test]
+fn the_guides_program_compiles_without_a_warning_and_passes_its_test() {
+    let Output { stdout, stderr, .. } = cargo("test", "guide", &program_in("docs/guide.md"));
+    let report = String::from_utf8([stdout, stderr].concat()).unwrap();
+    assert!(report.contains("ok. 1 passed") && !report.contains("warning"), "{report}");
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod groups;
 mod handles;
 #[cfg(feature = "http")]
 mod http;
+mod layers;
 mod loops;
 mod metrics;
 mod misuse;
