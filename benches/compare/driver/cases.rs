@@ -2,12 +2,14 @@
 
 use std::fmt;
 
-use compare::{CLIENT_CONNECTIONS, FIXED_LEN};
+use compare::{CLIENT_CONNECTIONS, FIXED_LEN, PLAINTEXT};
 
 use crate::load::Delivery::{Straddling, Trickle};
 use crate::load::Topology::{Broadcast, Bystander, Client, Proxy};
 use crate::load::Transport::{Tls, Udp};
-use crate::load::Wire::{Delimited, Download, Greeting, Length, Lines, Raw, Varint};
+use crate::load::Wire::{
+    Delimited, Download, File, Greeting, Length, Lines, Plaintext, Raw, Varint, WebSocket,
+};
 use crate::load::{Traffic, traffic};
 
 const KIB: usize = 1 << 10;
@@ -42,6 +44,13 @@ const TLS_AND_UDP: &[Case] = &[
     // Linux charges a small datagram nearly 1 KiB, so a default buffer holds about 200.
     rate("udp-burst", "udp_echo", traffic(Raw, 64, 4, 32).over(Udp)),
     rate("udp-1", "udp_echo", traffic(Raw, 64, 1, 1).over(Udp)),
+];
+
+const WEB: &[Case] = &[
+    rate("http-1", "http", traffic(Plaintext, PLAINTEXT.len(), 64, 1)),
+    rate("http-16", "http", traffic(Plaintext, PLAINTEXT.len(), 64, 16)),
+    rate("http-file", "http", traffic(File, 16 * MIB, 4, 1)),
+    rate("ws-256", "http", traffic(WebSocket, 32, 64, 256)),
 ];
 
 const IN_PROCESS: &[Case] = &[
@@ -95,6 +104,7 @@ const FLOOD: Traffic = traffic(Length, 32, 2, 65_536).via(Bystander);
 pub enum Suite {
     Servers,
     TlsAndUdp,
+    Web,
     InProcess,
     Wide,
 }
@@ -103,6 +113,7 @@ pub fn all() -> impl Iterator<Item = (Suite, &'static Case)> {
     [
         (Suite::Servers, SERVERS),
         (Suite::TlsAndUdp, TLS_AND_UDP),
+        (Suite::Web, WEB),
         (Suite::InProcess, IN_PROCESS),
         (Suite::Wide, WIDE),
     ]

@@ -4,6 +4,7 @@ mod cases;
 mod contenders;
 mod load;
 mod measure;
+mod nginx;
 mod options;
 mod process;
 mod report;

@@ -11,7 +11,8 @@ use compare::turns::Work;
 
 use crate::cases::{Case, Load};
 use crate::contenders::{Contender, Runtime};
-use crate::load::{ANY_PORT, Script, Topology, Transport, Wire, certificate};
+use crate::load::{ANY_PORT, Script, Topology, Transport, Wire, certificate, site};
+use crate::nginx;
 use crate::process::{Cores, Process};
 use crate::toolchain::Toolchain;
 
@@ -43,11 +44,16 @@ impl Session {
             return Self { program, generator: None, address }.with_producers_moved(host, case);
         }
         let (mut generator, upstream) = start_generator(host, case)?;
-        let (program, address) = if contender.runtime == Runtime::Redis {
-            start_redis(command, cores)?
-        } else {
-            command.args(server_arguments(host, case, upstream)?);
-            start_announced(command, cores)?
+        let (program, address) = match contender.runtime {
+            Runtime::Redis => start_redis(command, cores)?,
+            Runtime::Nginx => {
+                let address = free_address()?;
+                (nginx::start(command, cores, address, &site::root()?)?, address)
+            }
+            _ => {
+                command.args(server_arguments(host, case, upstream)?);
+                start_announced(command, cores)?
+            }
         };
         generator.tell(address);
         Ok(Self { program, generator: Some(generator), address })
@@ -90,6 +96,9 @@ fn server_arguments(host: &Host, case: &Case, upstream: SocketAddr) -> Result<Ve
             let [certificate, key] = certificate::paths()?.map(|path| path.display().to_string());
             vec![listen, certificate, key]
         }
+        Load::Traffic(traffic) if traffic.wire.is_web() => {
+            vec![listen, site::root()?.display().to_string()]
+        }
         _ => vec![listen],
     })
 }
@@ -109,9 +118,13 @@ fn start_announced(command: Command, cores: &[usize]) -> Result<(Process, Socket
     Ok((process, address))
 }
 
-/// To Redis, port 0 means no TCP, so it is given one that was free a moment ago.
+/// Redis and nginx cannot choose a port, so each is given one that was free a moment ago.
+fn free_address() -> Result<SocketAddr> {
+    Ok(TcpListener::bind(ANY_PORT)?.local_addr()?)
+}
+
 fn start_redis(mut command: Command, cores: &[usize]) -> Result<(Process, SocketAddr)> {
-    let address = TcpListener::bind(ANY_PORT)?.local_addr()?;
+    let address = free_address()?;
     command.arg(address.port().to_string());
     let mut redis = Process::spawn(command, cores)?;
     while !redis.hear()?.contains("Ready to accept connections") {}

@@ -7,11 +7,25 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 
 use crate::contenders::Runtime;
+use crate::nginx;
 
 const PACKAGE: &str = env!("CARGO_MANIFEST_DIR");
-const EXAMPLES: &[&str] =
-    &["chat", "echo", "frames", "kv", "proxy", "send_file", "slow_hello", "tls_echo", "udp_echo"];
+const EXAMPLES: &[&str] = &[
+    "chat",
+    "echo",
+    "frames",
+    "http",
+    "kv",
+    "proxy",
+    "send_file",
+    "slow_hello",
+    "tls_echo",
+    "udp_echo",
+];
 const EDDYLINE_BUILD: &[&str] = &["--release", "--features=eddyline"];
+/// Each is the name of a package, of the feature that brings it in, and of its program on tokio.
+const HYPER: &str = "hyper";
+const TUNGSTENITE: &str = "tokio-tungstenite";
 const DEBIAN_JARS: &str = "buffer codec common resolver transport transport-native-epoll \
     transport-native-unix-common";
 /// A small young generation stays in the cache, and keeps garbage out of the figures for memory.
@@ -39,13 +53,18 @@ impl Toolchain {
                 self.build(&["--profile=peer"], &["floor"]).map(|()| "raw epoll".into())
             }
             Runtime::Tokio => {
-                programs.iter().try_for_each(|program| self.build_on_tokio(program))?;
+                for program in programs {
+                    self.build_on_tokio(program, speaks_tls(program).then_some("tokio-rustls"))?;
+                }
                 tokio_versions(programs)
             }
+            Runtime::Hyper => self.build_library_on_tokio(HYPER),
+            Runtime::Tungstenite => self.build_library_on_tokio(TUNGSTENITE),
             Runtime::Ntex => {
+                let binaries: Vec<_> = programs.iter().map(|p| ntex_binary(p)).collect();
                 self.build(
                     &["--profile=peer", "--features=ntex", "--ignore-rust-version"],
-                    &["on_ntex"],
+                    &binaries,
                 )?;
                 locked_version("ntex")
             }
@@ -60,6 +79,7 @@ impl Toolchain {
                 let banner = output(Command::new("redis-server").arg("--version"))?;
                 Ok(banner.split(' ').find_map(|w| w.strip_prefix("v=")).unwrap_or(&banner).into())
             }
+            Runtime::Nginx => nginx::version(),
             Runtime::Eddyline => {
                 let binaries: Vec<_> = programs.iter().map(|p| eddyline_binary(p)).collect();
                 self.build(EDDYLINE_BUILD, &binaries).and(locked_version("eddyline"))
@@ -78,9 +98,12 @@ impl Toolchain {
         let mut command = Command::new(match runtime {
             Runtime::Floor => self.binaries.join("../peer/floor"),
             Runtime::Tokio => self.on_tokio(program),
-            Runtime::Ntex => self.binaries.join("../peer/on_ntex"),
+            Runtime::Hyper => self.on_tokio(HYPER),
+            Runtime::Tungstenite => self.on_tokio(TUNGSTENITE),
+            Runtime::Ntex => self.binaries.join("../peer").join(ntex_binary(program)),
             Runtime::Netty => "java".into(),
             Runtime::Redis => "redis-server".into(),
+            Runtime::Nginx => nginx::binary().into(),
             Runtime::Eddyline => self.binaries.join(eddyline_binary(program)),
             Runtime::Before => self.before.join(eddyline_binary(program)),
         });
@@ -90,6 +113,7 @@ impl Toolchain {
                 command.args(JVM_OPTIONS.split(' ')).args(["-cp", &path, "Servers", program])
             }
             Runtime::Redis => command.args(["--save", "", "--bind", "127.0.0.1", "--port"]),
+            Runtime::Nginx => &mut command,
             Runtime::Eddyline | Runtime::Before if EXAMPLES.contains(&program) => &mut command,
             _ => command.arg(program),
         };
@@ -112,11 +136,17 @@ impl Toolchain {
         output(self.cargo("build").args(options).args(binaries)).map(drop)
     }
 
-    fn build_on_tokio(&self, program: &str) -> Result<()> {
+    /// Returns the library's version and tokio's.
+    fn build_library_on_tokio(&self, library: &str) -> Result<String> {
+        self.build_on_tokio(library, Some(library))?;
+        Ok(format!("{}, on tokio {}", locked_version(library)?, locked_version("tokio")?))
+    }
+
+    fn build_on_tokio(&self, program: &str, feature: Option<&str>) -> Result<()> {
         let mut cargo = self.cargo("rustc");
         // Cargo keeps a build for each list of flags, so this one only spares a rebuild.
         let label = format!("-Cmetadata={program}");
-        cargo.args(speaks_tls(program).then_some("--features=tokio-rustls"));
+        cargo.args(feature.map(|feature| format!("--features={feature}")));
         output(
             cargo.args(["--profile=peer", "--bin=on_tokio", "--", &label]).env("PROGRAM", program),
         )?;
@@ -138,6 +168,11 @@ impl Toolchain {
 
 fn eddyline_binary(program: &str) -> &str {
     if EXAMPLES.contains(&program) { program } else { "on_eddyline" }
+}
+
+/// HTTP is built alone, so that neither binary's code changes what is inlined in the other.
+fn ntex_binary(program: &str) -> &str {
+    if program == "http" { "http_on_ntex" } else { "on_ntex" }
 }
 
 fn speaks_tls(program: &str) -> bool {

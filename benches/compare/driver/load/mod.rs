@@ -3,13 +3,17 @@
 
 pub mod certificate;
 mod crowd;
+mod head;
+mod http;
 mod script;
 mod shape;
+pub mod site;
 mod stream;
 #[cfg(test)]
 mod tests;
 mod tls;
 mod udp;
+mod websocket;
 
 use std::io::{self, ErrorKind, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream};
@@ -68,6 +72,7 @@ pub fn prepare(load: Load) -> Result<()> {
     match load {
         Load::Redis { .. } => output(Command::new("redis-benchmark").arg("--version")).map(drop),
         Load::Traffic(traffic) if traffic.transport == Transport::Tls => certificate::make(),
+        Load::Traffic(traffic) if traffic.wire.is_web() => site::make(traffic),
         _ => Ok(()),
     }
 }

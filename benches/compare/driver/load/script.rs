@@ -4,9 +4,9 @@
 use std::ops::Range;
 
 use bytes::BufMut;
-use compare::{DELIMITER, put_varint};
+use compare::{DELIMITER, PLAINTEXT, PLAINTEXT_PATH, put_varint};
 
-use super::{Delivery, Traffic, Wire};
+use super::{Delivery, Traffic, Wire, http, site, websocket};
 
 pub struct Script {
     pub traffic: Traffic,
@@ -25,18 +25,17 @@ struct Messages {
 impl Script {
     pub fn new(traffic: Traffic) -> Self {
         let period = match traffic.wire {
-            Wire::Download => 1,
+            Wire::Download | Wire::Plaintext | Wire::File => 1,
             _ if traffic.smallest > 1024 => 3,
             _ => 251,
         };
         let mut random = fastrand::Rng::with_seed(1);
-        let payloads: Vec<_> = (0..period).map(|_| payload(traffic, &mut random)).collect();
+        let exchanges: Vec<_> = (0..period).map(|_| exchange(traffic, &mut random)).collect();
         let [mut requests, mut replies] =
             [(); 2].map(|()| Messages { bytes: Vec::new(), starts: vec![0] });
-        for payload in payloads.iter().cycle().take(period + traffic.in_flight) {
-            requests.push(traffic.wire, if traffic.wire == Wire::Download { &[] } else { payload });
-            let greeting: &[u8] = if traffic.wire == Wire::Greeting { b"Hello, " } else { b"" };
-            replies.push(traffic.wire, &[greeting, payload].concat());
+        for (request, reply) in exchanges.iter().cycle().take(period + traffic.in_flight) {
+            requests.push(traffic.wire, request);
+            replies.push(traffic.wire, reply);
         }
         Self { traffic, period, requests, replies }
     }
@@ -54,6 +53,22 @@ impl Script {
     pub fn replies(&self, batch: Range<usize>) -> &[u8] {
         let Messages { bytes, starts } = &self.replies;
         &bytes[starts[batch.start]..starts[batch.end]]
+    }
+}
+
+/// A request and its reply. Of an HTTP response, that is the body alone.
+fn exchange(traffic: Traffic, random: &mut fastrand::Rng) -> (Vec<u8>, Vec<u8>) {
+    let payload = payload(traffic, random);
+    match traffic.wire {
+        Wire::Download => (Vec::new(), payload),
+        Wire::Greeting => (payload.clone(), [b"Hello, ", &payload[..]].concat()),
+        Wire::Plaintext => (http::get(PLAINTEXT_PATH), PLAINTEXT.into()),
+        Wire::File => (http::get(&format!("/{}", site::FILE)), payload),
+        Wire::WebSocket => {
+            let mask = random.u32(..).to_be_bytes();
+            (websocket::frame(&payload, Some(mask)), websocket::frame(&payload, None))
+        }
+        _ => (payload.clone(), payload),
     }
 }
 

@@ -38,6 +38,18 @@ pub enum Wire {
     Greeting,
     /// No request, and the same reply every time.
     Download,
+    /// An HTTP request for [`compare::PLAINTEXT`]. The payload is the body of the response.
+    Plaintext,
+    /// The same for a static file.
+    File,
+    /// Binary messages of one frame each, after an upgrade.
+    WebSocket,
+}
+
+impl Wire {
+    pub fn is_web(self) -> bool {
+        matches!(self, Self::Plaintext | Self::File | Self::WebSocket)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -1,4 +1,4 @@
-//! One of the generator's connections, over any transport. Nothing here blocks.
+//! One of the generator's connections, over any transport. Only connecting blocks.
 
 use std::io::ErrorKind::WouldBlock;
 use std::io::{self, Read, Write};
@@ -8,12 +8,14 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use anyhow::Result;
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, SockaddrIn, sockopt};
 
+use super::http::Responses;
 use super::tls::Tls;
 use super::udp::Udp;
-use super::{Traffic, Transport};
+use super::{Traffic, Transport, Wire, websocket};
 
 pub enum Stream {
     Tcp(TcpStream),
+    Http(TcpStream, Box<Responses>),
     Tls(Box<Tls>),
     Udp(Box<Udp>),
 }
@@ -21,7 +23,13 @@ pub enum Stream {
 impl Stream {
     pub fn connect(traffic: Traffic, server: SocketAddr) -> Result<Self> {
         Ok(match traffic.transport {
-            Transport::Tcp => Self::Tcp(dial(server)?),
+            Transport::Tcp => match traffic.wire {
+                Wire::Plaintext | Wire::File => {
+                    Self::Http(dial(server)?, Responses::new(traffic).into())
+                }
+                Wire::WebSocket => Self::Tcp(websocket::upgrade(dial(server)?)?),
+                _ => Self::Tcp(dial(server)?),
+            },
             Transport::Tls => Self::Tls(Tls::new(dial(server)?)?.into()),
             Transport::Udp => Self::Udp(Udp::connect(server, traffic.smallest)?.into()),
         })
@@ -35,7 +43,7 @@ impl Stream {
     /// Returns how many bytes it took, which is none if there is no room.
     pub fn send(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let sent = match self {
-            Self::Tcp(stream) => stream.write(bytes),
+            Self::Tcp(stream) | Self::Http(stream, _) => stream.write(bytes),
             Self::Tls(tls) => tls.send(bytes),
             Self::Udp(udp) => udp.send(bytes),
         };
@@ -51,6 +59,9 @@ impl Stream {
     pub fn receive(&mut self, buffer: &mut [u8], mut check: impl Check) -> Result<bool> {
         match self {
             Self::Tcp(stream) => read_once(stream, buffer, |bytes| check(bytes).map(|()| true)),
+            Self::Http(stream, responses) => {
+                read_once(stream, buffer, |bytes| responses.receive(bytes, check).map(|()| true))
+            }
             Self::Tls(tls) => tls.receive(buffer, check),
             Self::Udp(udp) => udp.receive(buffer, check).map(|()| true),
         }
@@ -60,7 +71,7 @@ impl Stream {
 impl AsFd for Stream {
     fn as_fd(&self) -> BorrowedFd<'_> {
         match self {
-            Self::Tcp(stream) => stream.as_fd(),
+            Self::Tcp(stream) | Self::Http(stream, _) => stream.as_fd(),
             Self::Tls(tls) => tls.socket.as_fd(),
             Self::Udp(udp) => udp.socket.as_fd(),
         }

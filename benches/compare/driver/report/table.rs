@@ -19,6 +19,7 @@ pub fn render(rows: &[Row], contenders: &[&Contender]) -> String {
         let title = match rows[0].suite {
             Suite::Servers => "Servers",
             Suite::TlsAndUdp => "TLS and UDP",
+            Suite::Web => "HTTP and WebSocket",
             Suite::InProcess => "Tasks and timers",
             Suite::Wide => "Other shapes",
         };

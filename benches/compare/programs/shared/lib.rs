@@ -23,6 +23,10 @@ pub const FIXED_LEN: usize = 32;
 pub const CLIENT_CONNECTIONS: usize = 64;
 /// How long the `timeouts` program lets a connection stay silent.
 pub const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
+/// Where the `http` program answers with [`PLAINTEXT`].
+pub const PLAINTEXT_PATH: &str = "/plaintext";
+/// The body of that answer.
+pub const PLAINTEXT: &[u8] = b"Hello, World!";
 
 /// Parses the command-line argument at `position`.
 pub fn argument<T: FromStr>(position: usize) -> Result<T> {

@@ -3,10 +3,14 @@
 mod by_hand;
 mod codecs;
 mod framed;
+#[cfg(feature = "hyper")]
+mod http;
 mod in_process;
 #[cfg(feature = "tokio-rustls")]
 mod tls;
 mod udp;
+#[cfg(feature = "tokio-tungstenite")]
+mod websocket;
 
 use std::fs::File;
 use std::net::SocketAddr;
@@ -72,6 +76,13 @@ fn main() -> Result<()> {
         ("tls_echo", _) => tls::serve(buffer, tls::echo),
         #[cfg(feature = "tokio-rustls")]
         ("tls_frames", _) => tls::serve(buffer, tls::frames),
+        #[cfg(feature = "hyper")]
+        ("hyper", tuning) => {
+            let pipeline_flush = tuning != "eager";
+            serve(move |stream| http::plaintext(stream, pipeline_flush))
+        }
+        #[cfg(feature = "tokio-tungstenite")]
+        ("tokio-tungstenite", _) => serve(move |stream| websocket::echo(stream, buffer)),
         ("udp_echo", "try") => udp::serve(udp::echo_by_trying),
         ("udp_echo", _) => udp::serve(udp::echo),
         ("client", _) => runtime()?.block_on(keep_connections(argument(2)?, buffer)),

@@ -1,18 +1,18 @@
-//! The headline programs on ntex, with one worker. `encode` only queues: ntex writes once a turn.
+//! The headline programs on ntex. `encode` only queues: ntex writes once a turn.
 
-use std::any::Any;
+mod server;
+
 use std::cell::RefCell;
 use std::net::SocketAddr;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Error, Result, bail, ensure};
-use compare::{MAX_FRAME, argument, listen, tuning, whole_frame};
+use compare::{MAX_FRAME, argument, whole_frame};
 use futures_util::future::try_join;
 use ntex::codec::{BytesCodec, Decoder, Encoder};
-use ntex::io::{Io, IoConfig, IoRef};
-use ntex::rt::{self, Driver, Reactor};
-use ntex::service::{cfg::SharedCfg, fn_service};
-use ntex::util::{BytePageSize, BytePages, Bytes, BytesMut};
+use ntex::io::{Io, IoRef};
+use ntex::rt;
+use ntex::service::fn_service;
+use ntex::util::{BytePages, Bytes, BytesMut};
 
 fn main() -> Result<()> {
     match argument::<String>(1)?.as_str() {
@@ -27,40 +27,9 @@ fn main() -> Result<()> {
     }
 }
 
-/// Large pages and watermarks, and no write before the end of a batch.
-fn configuration() -> SharedCfg {
-    let watermark = BytePageSize::Size256.capacity();
-    let io = IoConfig::new()
-        .set_read_size(BytePageSize::Size4, BytePageSize::Size256)
-        .set_read_backpressure(watermark)
-        .set_write_size(BytePageSize::Size64)
-        .set_write_backpressure(watermark)
-        .set_write_buf_threshold(0);
-    SharedCfg::new("compare").add(io).into()
-}
-
 fn serve(connection: impl AsyncFn(Io) -> Result<()> + Copy + Send + Sync + 'static) -> Result<()> {
-    let listener = listen(argument(2)?)?;
-    let service = async move |_: &_| fn_service(async move |io: Io| connection(io).await);
-    rt::System::new("compare", ChosenReactor).block_on(async move {
-        let builder = ntex::server::build().workers(1).disable_signals();
-        Ok(builder.listen("compare", listener, configuration(), service)?.run().await?)
-    })
-}
-
-/// ntex chooses its reactor by Cargo feature; choosing at run time lets one build serve for both.
-#[derive(Clone, Copy, Debug)]
-struct ChosenReactor;
-
-impl rt::Runner for ChosenReactor {
-    fn block_on(&self, future: rt::BlockFuture) -> Result<(), Box<dyn Any + Send>> {
-        if tuning() == "uring" {
-            return rt::DefaultRuntime.block_on(future);
-        }
-        let epoll: Box<dyn Reactor> = Box::new(rt::polling::Reactor::new().expect("an epoll"));
-        let run = || rt::Runtime::new(Driver::handle(&*epoll)).block_on(future, &*epoll);
-        rt::with_reactor(&epoll, || catch_unwind(AssertUnwindSafe(run)))
-    }
+    let service = move || fn_service(async move |io: Io| connection(io).await);
+    server::run(server::configuration().into(), service)
 }
 
 async fn relay<C>(from: &Io, to: &Io, codec: C) -> Result<()>
