@@ -109,7 +109,8 @@ fn main() -> Result<()> {
         std::env::args().nth(1).ok_or_else(|| Error::other("usage: rpc_client ADDR"))?.parse()?;
     // `IN_FLIGHT` bounds the output, however long the lines are.
     let options = ChannelOptions::new().max_pending(usize::MAX);
-    let bootstrap = Bootstrap::new(EventLoopGroup::new()?).timeout(TIMEOUT).options(options);
+    let bootstrap =
+        Bootstrap::new(EventLoopGroup::new()?).connect_timeout(TIMEOUT).options(options);
     let ((news, inbox), (take_slot, free_slot)) = (mpsc::channel(), mpsc::sync_channel(IN_FLIGHT));
     let lines = news.clone();
     thread::spawn(move || {

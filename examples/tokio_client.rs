@@ -32,11 +32,10 @@ impl Handler for Asker {
 }
 
 async fn ask(channel: Channel<String>, question: String) -> Result<String> {
-    let (promise, answer) = Promise::new();
     channel.writable().await?;
-    let asked = channel
-        .call(|asker: &mut Asker, cx| cx.write(question).map(|()| asker.0.push_back(promise)));
-    asked.await?;
+    let answer = channel.ask(|asker: &mut Asker, cx, promise| {
+        cx.write(question).map(|()| asker.0.push_back(promise))
+    });
     tokio::time::timeout(TIMEOUT, answer).await.map_err(Error::other)?
 }
 

@@ -69,9 +69,9 @@ pub use buffer::{Backlog, FileRegion, Frame, Input, Parcel, Payload, Sink};
 pub use channel::{Channel, ChannelGroup, Message, WriteError};
 pub use error::{Error, ErrorKind, Fault, Result};
 pub use event_loop::{
-    BusyPoll, Closes, EmbeddedLoop, EventLoop, EventLoopGroup, LocalLoop, LoopBuilder, LoopState,
-    Metrics, Outlook, Rejected, Select, SelectStrategy, Source, SourceContext, SourceId, Timer,
-    TimerId,
+    BusyPoll, CloseCounts, EmbeddedLoop, EventLoop, EventLoopGroup, LocalLoop, LoopBuilder,
+    LoopState, Metrics, Outlook, Rejected, Select, SelectStrategy, Source, SourceContext, SourceId,
+    Timer, TimerId,
 };
 pub use pipeline::{
     Context, Decoder, Encoder, Event, Framed, Handler, Layers, Pipeline, PipelineBuilder, Stacked,

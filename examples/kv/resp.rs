@@ -75,13 +75,13 @@ impl Resp {
     fn argument(&mut self, input: &mut Input, len: usize) -> Result<Option<Vec<Frame>>> {
         match input.get(len..len + 2) {
             None => {
-                input.expect(len + 2);
+                input.need(len + 2);
                 return Ok(None);
             }
-            Some(b"\r\n") => self.arguments.push(input.take(len)),
+            Some(b"\r\n") => self.arguments.push(input.split_to(len)),
             Some(_) => return Err(Error::protocol("expected CRLF after a bulk string")),
         }
-        input.skip(2);
+        input.advance(2);
         self.next_len = None;
         self.arguments_to_come -= 1;
         Ok((self.arguments_to_come == 0).then(|| mem::take(&mut self.arguments)))

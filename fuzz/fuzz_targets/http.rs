@@ -64,7 +64,7 @@ type Outcome<H> = (Vec<Whole<H>>, bool);
 
 fn feed<M>(peer: &TestPeer<M>, input: &[u8], step: usize) -> bool {
     input.chunks(step).for_each(|read| peer.send(read));
-    peer.end_input();
+    peer.half_close();
     peer.outcome().expect("it has closed").is_ok()
 }
 

@@ -95,12 +95,12 @@ impl Handler for Editor {
                 Some(&stage) => cx.insert_below(stage, Add(amount)),
                 None => cx.insert_above(self.codec, Add(amount)),
             }),
-            Command::Remove(index) => cx.remove(self.stages.remove(index)),
+            Command::Remove(index) => cx.remove_stage(self.stages.remove(index)),
             Command::Replace(index, amount) => {
-                self.stages[index] = cx.replace(self.stages[index], Add(amount))
+                self.stages[index] = cx.replace_stage(self.stages[index], Add(amount))
             }
             Command::SwapCodec => {
-                self.codec = cx.replace(self.codec, Framed::new(FixedLength::new(1)))
+                self.codec = cx.replace_stage(self.codec, Framed::new(FixedLength::new(1)))
             }
             Command::ReplaceAll => cx.replace_from(self.codec, |p| editing!(p)),
             Command::Pause => {
@@ -123,7 +123,7 @@ fuzz_target!(|reads: Vec<(&[u8], u8)>| {
         peer.send(bytes);
         test.advance(Duration::from_millis(millis.into()));
     }
-    peer.end_input();
+    peer.half_close();
     test.advance(Duration::from_secs(3600));
     let input: Vec<_> = reads.iter().flat_map(|&(bytes, _)| bytes.iter().copied()).collect();
     assert_eq!(peer.receive(), model(&input));

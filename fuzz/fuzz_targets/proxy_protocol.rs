@@ -26,7 +26,7 @@ impl Handler for Echo {
 fn decode<'a>(reads: impl IntoIterator<Item = &'a [u8]>) -> (Option<ProxyHeader>, Frame) {
     let peer = TestLoop::new().open(|p| p.stage(ProxyProtocol::new()).handler(Echo));
     reads.into_iter().for_each(|bytes| peer.send(bytes));
-    peer.end_input();
+    peer.half_close();
     let (header, outcome) = (peer.channel().attribute(), peer.outcome().expect("it has closed"));
     assert_eq!(header.is_some(), outcome.is_ok());
     (header, peer.receive())

@@ -85,7 +85,7 @@ fn decode(input: &[u8], step: usize, max_len: usize) -> (Vec<Message>, eddyline:
     let (kept, stage) = (Rc::default(), WebSocket::server().max_len(max_len));
     let peer = TestLoop::new().open(|p| p.stage(stage).handler(Keeper(Rc::clone(&kept))));
     input.chunks(step).for_each(|read| peer.send(read));
-    peer.end_input();
+    peer.half_close();
     assert!(peer.outcome().is_some());
     (kept.take(), peer.receive())
 }

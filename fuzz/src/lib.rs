@@ -41,7 +41,7 @@ pub fn read_through<M: 'static>(
     let seen = Rc::default();
     let peer = TestLoop::new().open(|p| build(p, Recorder(Rc::clone(&seen), PhantomData)));
     reads.iter().for_each(|bytes| peer.send(bytes));
-    peer.end_input();
+    peer.half_close();
     seen.take()
 }
 

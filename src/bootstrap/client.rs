@@ -43,7 +43,7 @@ impl Bootstrap {
     }
 
     /// The limit for the lookup and all attempts together. Default: 30 s.
-    pub fn timeout(mut self, timeout: Duration) -> Self {
+    pub fn connect_timeout(mut self, timeout: Duration) -> Self {
         self.settings.timeout = timeout;
         self
     }

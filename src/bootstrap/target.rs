@@ -124,10 +124,28 @@ impl From<PathBuf> for Target {
     }
 }
 
+impl From<&Address> for Target {
+    fn from(address: &Address) -> Self {
+        address.clone().into()
+    }
+}
+
+impl From<(IpAddr, u16)> for Target {
+    fn from(address: (IpAddr, u16)) -> Self {
+        SocketAddr::from(address).into()
+    }
+}
+
+impl From<(String, u16)> for Target {
+    fn from((host, port): (String, u16)) -> Self {
+        (host.as_str(), port).into()
+    }
+}
+
 impl From<(&str, u16)> for Target {
     fn from((host, port): (&str, u16)) -> Self {
         match host.parse::<IpAddr>() {
-            Ok(ip) => SocketAddr::new(ip, port).into(),
+            Ok(ip) => (ip, port).into(),
             Err(_) => format!("{host}:{port}").into(),
         }
     }

@@ -17,8 +17,8 @@ impl Input {
     /// # Panics
     /// If there are fewer.
     #[inline]
-    #[must_use = "`skip` drops bytes"]
-    pub fn take(&mut self, len: usize) -> Frame {
+    #[must_use = "`advance` drops bytes"]
+    pub fn split_to(&mut self, len: usize) -> Frame {
         self.bytes.split_to(len)
     }
 
@@ -27,7 +27,7 @@ impl Input {
     /// # Panics
     /// If there are fewer.
     #[inline]
-    pub fn skip(&mut self, len: usize) {
+    pub fn advance(&mut self, len: usize) {
         self.bytes.advance(len);
     }
 
@@ -36,7 +36,7 @@ impl Input {
     /// This is only a hint, which spares long messages most of their copying. It is safe to pass on
     /// a peer's claim, because memory is taken only as the bytes arrive.
     #[inline]
-    pub fn expect(&mut self, len: usize) {
+    pub fn need(&mut self, len: usize) {
         self.expected = len;
     }
 }

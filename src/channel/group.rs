@@ -142,15 +142,23 @@ impl<M: Message + Clone> ChannelGroup<M> {
 
     /// Passes on a message from `sender`, a handler's context, to every member but that channel.
     ///
-    /// This refuses nothing. Instead the sender stops reading while the group is not writable.
+    /// This refuses nothing. Instead it [paces](Self::pace) the sender.
     pub fn write_from(&self, sender: &mut ChannelState, message: M) {
         let has_room = self.queue(&mut self.shards(), message, Some(sender.id()));
         if !has_room {
-            sender.hold(Hold::Group);
-            let sender = Channel::<()>::new(sender);
-            self.writable()
-                .on_complete(move |_| sender.control(|channel| channel.state.release(Hold::Group)));
+            self.pace(sender);
         }
+    }
+
+    /// If the group is not writable, stops `sender`, a handler's context, reading until it is.
+    pub fn pace(&self, sender: &mut ChannelState) {
+        if self.is_writable() {
+            return;
+        }
+        sender.hold(Hold::Group);
+        let sender = Channel::<()>::new(sender);
+        self.writable()
+            .on_complete(move |_| sender.control(|channel| channel.state.release(Hold::Group)));
     }
 
     /// Whether at most 1 MiB is waiting for each of the loops. It says nothing of the members.

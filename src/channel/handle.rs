@@ -141,12 +141,12 @@ impl<M> Channel<M> {
 
     /// Completes when the channel is writable, or with an error when it closes first.
     pub fn writable(&self) -> Completion<()> {
-        self.ask(|channel, promise| channel.state.await_room(promise))
+        self.request(|channel, promise| channel.state.await_room(promise))
     }
 
     /// Flushes, and completes once everything written before this call is with the kernel.
     pub fn flush(&self) -> Completion<()> {
-        self.ask(|channel, promise| {
+        self.request(|channel, promise| {
             channel.flush_stages();
             channel.state.await_sent(promise);
         })
@@ -209,7 +209,7 @@ impl<M> Channel<M> {
         if self.shared.posted.load(Relaxed) > limit {
             return Completion::ready(Err(ErrorKind::Full { what: "queued calls", limit }.into()));
         }
-        self.ask(|channel, promise| {
+        self.request(|channel, promise| {
             let (inner, answer) = Promise::new();
             let call: Call<H> = Box::new(|handler, cx| {
                 inner.complete(callback(handler, cx));
@@ -225,6 +225,19 @@ impl<M> Channel<M> {
             };
             promise.complete(if delivered { answer.wait() } else { Err(mismatch()) });
         })
+    }
+
+    /// Like [`call`](Self::call), for an answer that the handler does not have yet. It keeps the
+    /// promise, and completes it when, say, the peer's reply has come.
+    pub fn ask<H: Handler, T: Send + 'static>(
+        &self,
+        callback: impl FnOnce(&mut H, &mut Context<'_, H>, Promise<T>) -> Result<()> + Send + 'static,
+    ) -> Completion<T> {
+        let asked = self.call(|handler, cx| {
+            let (promise, answer) = Promise::new();
+            callback(handler, cx, promise).map(|()| answer)
+        });
+        asked.flatten()
     }
 
     /// Sends a user event up the pipeline, from the bottom.
@@ -271,7 +284,7 @@ impl<M> Channel<M> {
         }
     }
 
-    fn ask<T: Send + 'static>(
+    fn request<T: Send + 'static>(
         &self,
         action: impl FnOnce(&mut Connection, Promise<T>) + Send + 'static,
     ) -> Completion<T> {

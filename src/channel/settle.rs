@@ -94,7 +94,11 @@ impl Connection {
             return false;
         }
         let mut had_input = false;
-        self.run(|pipeline, state| had_input = pipeline.resume(state));
+        self.run(|pipeline, state| {
+            state.take_delivered();
+            // A stage can have a message left that takes no more input.
+            had_input = pipeline.resume(state) | state.take_delivered();
+        });
         if had_input {
             self.fire(Event::ReadComplete);
         }

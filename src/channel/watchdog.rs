@@ -4,16 +4,16 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use super::Connection;
-use crate::error::ErrorKind;
+use crate::error::{Error, ErrorKind};
 use crate::event_loop::{LocalLoop, TimerId};
 use crate::state::{Input, Output};
 
 /// The kernel's send queue shrinks without telling anyone, so it is sampled. A timeout therefore
 /// comes up to a quarter late, and never early.
 const SAMPLES_PER_TIMEOUT: u32 = 4;
-/// In a shutdown, a peer that has acknowledged everything and has been silent for this long is not
-/// waited for: an idle client may never read the FIN.
-const SILENCE_AT_SHUTDOWN: Duration = Duration::from_millis(100);
+/// In a shutdown or after a timeout, a peer that has acknowledged everything and has been silent for
+/// this long is not waited for: an idle or dead client may never answer the FIN.
+const SILENCE_IN_A_HURRY: Duration = Duration::from_millis(100);
 /// A last acknowledgement usually takes one round trip.
 const FIRST_LOOK: Duration = Duration::from_millis(1);
 
@@ -57,14 +57,16 @@ impl Connection {
             _ => options.write_timeout,
         };
         let longest =
-            if self.lingers_in_shutdown(local) { SILENCE_AT_SHUTDOWN } else { Duration::MAX };
+            if self.lingers_in_a_hurry(local) { SILENCE_IN_A_HURRY } else { Duration::MAX };
         let interval = (timeout / SAMPLES_PER_TIMEOUT).min(longest);
         let first_delay = if state.awaits_acknowledgement() { FIRST_LOOK } else { interval };
         Some(Patience { timeout, first_delay, interval })
     }
 
-    fn lingers_in_shutdown(&self, local: &LocalLoop) -> bool {
-        self.state.output() == Output::Shut && local.is_shutting_down()
+    fn lingers_in_a_hurry(&self, local: &LocalLoop) -> bool {
+        let error = self.state.close_error().map(Error::kind);
+        let has_timed_out = matches!(error, Some(ErrorKind::TimedOut { .. }));
+        self.state.output() == Output::Shut && (has_timed_out || local.is_shutting_down())
     }
 
     /// A watchdog that is no longer needed is left to lapse, since the need often comes right back.
@@ -109,7 +111,7 @@ impl Connection {
         let expired = now - watchdog.progressed_at >= timeout;
         let delivered =
             self.state.output() == Output::Shut && acknowledged == self.state.bytes_written();
-        let silent = !mem::take(&mut watchdog.heard_input) && self.lingers_in_shutdown(local);
+        let silent = !mem::take(&mut watchdog.heard_input) && self.lingers_in_a_hurry(local);
         if delivered && self.state.awaits_acknowledgement() {
             self.state.advance_output(Output::Delivered);
         } else if delivered && (expired || silent) {

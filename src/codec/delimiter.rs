@@ -46,8 +46,8 @@ impl Scanner {
             self.scanned = len;
             return Ok(None);
         }
-        let frame = input.take(len);
-        input.skip(next - len);
+        let frame = input.split_to(len);
+        input.advance(next - len);
         Ok(Some(frame))
     }
 
@@ -55,7 +55,7 @@ impl Scanner {
     fn refuse(&mut self, input: &mut Input, len: usize, ended: bool) -> Result<Option<Frame>> {
         let reported = self.discarding;
         if self.discards {
-            input.skip(len);
+            input.advance(len);
             self.discarding = !ended;
         }
         if reported {

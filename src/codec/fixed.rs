@@ -24,10 +24,10 @@ impl Decoder for FixedLength {
     #[inline]
     fn decode(&mut self, input: &mut Input) -> Result<Option<Frame>> {
         if input.len() < self.0 {
-            input.expect(self.0);
+            input.need(self.0);
             return Ok(None);
         }
-        Ok(Some(input.take(self.0)))
+        Ok(Some(input.split_to(self.0)))
     }
 }
 

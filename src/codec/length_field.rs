@@ -135,8 +135,8 @@ impl Layout {
         let Some(whole) = limit.whole_frame(input, header, body)? else { return Ok(None) };
         let strip = self.strip.map_or(header, usize::from);
         let kept = whole.checked_sub(strip).ok_or_else(|| impossible_length(length))?;
-        input.skip(strip);
-        Ok(Some(input.take(kept)))
+        input.advance(strip);
+        Ok(Some(input.split_to(kept)))
     }
 
     #[inline(always)]

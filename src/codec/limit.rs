@@ -23,7 +23,7 @@ impl Limit {
     pub(super) fn skip_discarded(&mut self, input: &mut Input) -> bool {
         let is_discarding = self.to_skip > 0;
         if is_discarding {
-            input.skip(self.count_off(input.len()));
+            input.advance(self.count_off(input.len()));
         }
         is_discarding
     }
@@ -45,14 +45,14 @@ impl Limit {
     ) -> Result<Option<usize>> {
         if body > self.max_len as u64 {
             if self.discards {
-                input.skip(header);
+                input.advance(header);
                 self.to_skip = body;
             }
             return Err(ErrorKind::FrameTooLong { size: Some(body), limit: self.max_len }.into());
         }
         let whole = header.saturating_add(body as usize);
         if input.len() < whole {
-            input.expect(whole);
+            input.need(whole);
             return Ok(None);
         }
         Ok(Some(whole))

@@ -55,8 +55,8 @@ impl Decoder for VarintLength {
         let body =
             input[..=last].iter().rfold(0, |value, digit| value << 7 | u64::from(digit & !MORE));
         let Some(whole) = self.limit.whole_frame(input, last + 1, body)? else { return Ok(None) };
-        input.skip(last + 1);
-        Ok(Some(input.take(whole - (last + 1))))
+        input.advance(last + 1);
+        Ok(Some(input.split_to(whole - (last + 1))))
     }
 }
 

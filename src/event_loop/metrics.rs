@@ -37,13 +37,13 @@ pub struct Metrics {
     /// Bytes that have been flushed, and that sockets have yet to take.
     pub pending_bytes: u64,
     /// Channels that have closed.
-    pub closes: Closes,
+    pub closes: CloseCounts,
 }
 
 /// Closed channels, by their [`CloseReason`](crate::CloseReason).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Closes {
+pub struct CloseCounts {
     /// This side closed them.
     pub requested: u64,
     /// The peer ended its output.
@@ -152,7 +152,7 @@ impl EventLoop {
             bytes_read: counters.bytes_read.get(),
             bytes_written: counters.bytes_written.get(),
             pending_bytes: counters.pending_bytes.get(),
-            closes: Closes {
+            closes: CloseCounts {
                 requested: counters.closed_on_request.get(),
                 peer_closed: counters.closed_by_peer.get(),
                 shutdown: counters.closed_by_shutdown.get(),
@@ -185,7 +185,7 @@ impl Add for Metrics {
             bytes_read: self.bytes_read + other.bytes_read,
             bytes_written: self.bytes_written + other.bytes_written,
             pending_bytes: self.pending_bytes + other.pending_bytes,
-            closes: Closes {
+            closes: CloseCounts {
                 requested: ours.requested + theirs.requested,
                 peer_closed: ours.peer_closed + theirs.peer_closed,
                 shutdown: ours.shutdown + theirs.shutdown,

@@ -27,7 +27,7 @@ pub(crate) use handle::Host;
 pub use handle::{EventLoop, Rejected};
 pub use lifecycle::LoopState;
 pub use local::LocalLoop;
-pub use metrics::{Closes, Metrics};
+pub use metrics::{CloseCounts, Metrics};
 pub(crate) use reactor::Reactor;
 pub use remote_timer::Timer;
 pub(crate) use residents::{OnShutdown, Resident};

@@ -87,7 +87,7 @@ impl<H: Head> Stage for Aggregator<H> {
         match part {
             Inbound::Head(head) => {
                 let size = head.fields().get(header::CONTENT_LENGTH).and_then(parse_length);
-                if H::KEEPS_ITS_WORD && size > Some(self.max_len as u64) {
+                if H::LENGTH_IS_BINDING && size > Some(self.max_len as u64) {
                     return self.refuse(cx, size);
                 }
                 self.head = Some(head);

@@ -61,7 +61,7 @@ impl BodyReader {
         backlog.decode(|input| match self {
             Self::Length(left) => Ok(Some(Inbound::Body(take_up_to(left, input)))),
             Self::Chunked(chunks) => chunks.decode(input),
-            Self::UntilClose => Ok(Some(Inbound::Body(input.take(input.len())))),
+            Self::UntilClose => Ok(Some(Inbound::Body(input.split_to(input.len())))),
         })
     }
 }
@@ -69,7 +69,7 @@ impl BodyReader {
 pub(super) fn take_up_to(left: &mut u64, input: &mut Input) -> Frame {
     let len = (*left).min(input.len() as u64);
     *left -= len;
-    input.take(len as usize)
+    input.split_to(len as usize)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -30,7 +30,7 @@ impl Chunks {
             Self::Data(0) => match input[..] {
                 [b'\r'] => {}
                 [b'\r', b'\n', ..] => {
-                    input.skip(2);
+                    input.advance(2);
                     *self = Self::Size;
                 }
                 _ => return Err(Refusal::malformed("a chunk's data does not end in CRLF")),
@@ -42,16 +42,16 @@ impl Chunks {
                     0 => Self::Trailers(Headers::new()),
                     size => Self::Data(size),
                 };
-                input.skip(line.len() + 2);
+                input.advance(line.len() + 2);
             }
             Self::Trailers(trailers) => {
                 let Some(line) = first_line(input)? else { return Ok(None) };
                 if line.is_empty() {
-                    input.skip(2);
+                    input.advance(2);
                     return Ok(Some(Inbound::End(mem::take(trailers))));
                 }
                 add_trailer(trailers, line)?;
-                input.skip(line.len() + 2);
+                input.advance(line.len() + 2);
             }
         }
         Ok(None)

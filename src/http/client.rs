@@ -4,12 +4,18 @@ use std::collections::VecDeque;
 use std::io;
 
 use super::body::{BodyReader, BodyWriter, Framing};
+use super::declared::Declared;
 use super::head::{self, HeadReader};
 use super::refusal::Refusal;
-use super::{Headers, Inbound, Method, Outbound, Request, Response, StatusCode, Version};
+use super::{
+    Draining, Headers, Inbound, Interim, Method, Outbound, Request, Response, StatusCode, Version,
+};
 use crate::{
     Backlog, Error, ErrorKind, Event, Frame, Payload, Result, Stage, StageContext, WriteContext,
 };
+
+const UNASKED: Refusal =
+    Refusal { status: StatusCode::BAD_REQUEST, why: "a response came with no request" };
 
 /// Writes requests and reads their responses, which come in the same order. Requests can be
 /// pipelined.
@@ -20,27 +26,24 @@ pub struct ClientCodec {
     heads: HeadReader,
     reading: Reading,
     /// The requests whose response has not begun.
-    unanswered: VecDeque<Asked>,
+    unanswered: VecDeque<Kind>,
     writing: Option<BodyWriter>,
+    /// It closes once all have been answered, and takes no more requests.
+    is_draining: bool,
 }
-
-/// The [user event](crate::Handler::user_event) for a 1xx response other than 101, such as
-/// `100 Continue`. The request's own response is still to come.
-#[derive(Clone, Debug)]
-pub struct Interim(pub Response);
 
 #[derive(Debug, Default)]
 enum Reading {
     #[default]
     Head,
-    Body(BodyReader, Sequel),
+    Body(BodyReader, Next),
     /// What follows is not HTTP, and waits for the stage that takes this one's place.
     Switched,
 }
 
 /// What comes after a response.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Sequel {
+enum Next {
     Another,
     Close,
     Switch,
@@ -48,7 +51,7 @@ enum Sequel {
 
 /// What a response's framing depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Asked {
+enum Kind {
     Plain,
     Head,
     Tunnel,
@@ -81,8 +84,8 @@ impl ClientCodec {
     fn step(&mut self, cx: &mut impl StageContext<Self>) -> Result<bool, Refusal> {
         match &mut self.reading {
             Reading::Head => return self.read_head(cx),
-            Reading::Body(body, sequel) => match (body.next(&mut self.backlog)?, *sequel) {
-                (Some(Inbound::End(trailers)), sequel) => self.end(cx, trailers, sequel),
+            Reading::Body(body, next) => match (body.next(&mut self.backlog)?, *next) {
+                (Some(Inbound::End(trailers)), next) => self.end(cx, trailers, next),
                 (Some(part), _) => cx.fire_read(self, part),
                 (None, _) => return Ok(false),
             },
@@ -92,13 +95,14 @@ impl ClientCodec {
     }
 
     fn read_head(&mut self, cx: &mut impl StageContext<Self>) -> Result<bool, Refusal> {
+        let Some(&asked) = self.unanswered.front() else {
+            return if head::has_begun(&mut self.backlog) { Err(UNASKED) } else { Ok(false) };
+        };
         let head = self.backlog.decode(|input| self.heads.response(input))?;
         let Some((response, declared)) = head else { return Ok(false) };
-        let asked = self.unanswered.front().copied();
-        let asked = asked.ok_or(Refusal::malformed("a response came with no request"))?;
         let status = response.status;
         let switches = status == StatusCode::SWITCHING_PROTOCOLS;
-        if switches && asked != Asked::Upgrade {
+        if switches && asked != Kind::Upgrade {
             return Err(Refusal::malformed("the server switched protocols without being asked"));
         }
         if status.is_informational() && !switches {
@@ -106,35 +110,43 @@ impl ClientCodec {
             return Ok(true);
         }
         self.unanswered.pop_front();
-        let sequel =
-            if declared.persists(response.version) { Sequel::Another } else { Sequel::Close };
-        self.reading = if switches || asked == Asked::Tunnel && status.is_success() {
-            Reading::Body(BodyReader::Length(0), Sequel::Switch)
-        } else if asked == Asked::Head || matches!(status.as_u16(), 204 | 304) {
-            Reading::Body(BodyReader::Length(0), sequel)
+        let next = if declared.persists(response.version) { Next::Another } else { Next::Close };
+        self.reading = if switches || asked == Kind::Tunnel && status.is_success() {
+            Reading::Body(BodyReader::Length(0), Next::Switch)
+        } else if asked == Kind::Head || matches!(status.as_u16(), 204 | 304) {
+            Reading::Body(BodyReader::Length(0), next)
         } else {
-            Reading::Body(BodyReader::of(&declared).unwrap_or(BodyReader::UntilClose), sequel)
+            Reading::Body(BodyReader::of(&declared).unwrap_or(BodyReader::UntilClose), next)
         };
         cx.fire_read(self, Inbound::Head(response));
         Ok(true)
     }
 
-    fn end(&mut self, cx: &mut impl StageContext<Self>, trailers: Headers, sequel: Sequel) {
-        self.reading = if sequel == Sequel::Switch { Reading::Switched } else { Reading::Head };
-        if sequel == Sequel::Close {
-            // First, so that a request which the handler writes in return is refused, not lost.
+    fn end(&mut self, cx: &mut impl StageContext<Self>, trailers: Headers, next: Next) {
+        self.reading = if next == Next::Switch { Reading::Switched } else { Reading::Head };
+        let is_last = next == Next::Another && self.unanswered.is_empty();
+        // These come first, so that a request which the handler writes in return is refused. It
+        // would be lost, or be paired with what is no answer to it.
+        let has_surplus = is_last && head::has_begun(&mut self.backlog);
+        if next == Next::Close || has_surplus {
             cx.discard_input();
+        }
+        if next == Next::Close || has_surplus || is_last && self.is_draining {
+            self.is_draining = true;
             cx.close();
         }
         cx.fire_read(self, Inbound::End(trailers));
-        if sequel == Sequel::Close {
+        if has_surplus {
+            self.fail(cx, UNASKED.into());
+        } else if next != Next::Another {
             self.report_unanswered(cx);
         }
     }
 
     fn end_input(&mut self, cx: &mut impl StageContext<Self>) {
+        self.is_draining = true;
         match self.reading {
-            Reading::Body(BodyReader::UntilClose, _) => self.end(cx, Headers::new(), Sequel::Close),
+            Reading::Body(BodyReader::UntilClose, _) => self.end(cx, Headers::new(), Next::Close),
             Reading::Head if self.backlog.is_empty() => self.report_unanswered(cx),
             _ => self.fail(cx, ErrorKind::Truncated.into()),
         }
@@ -143,8 +155,8 @@ impl ClientCodec {
 
     fn report_unanswered(&mut self, cx: &mut impl StageContext<Self>) {
         if let count @ 1.. = self.unanswered.len() {
-            let why = format!("the server ended the connection with {count} requests unanswered");
-            self.fail(cx, io::Error::new(io::ErrorKind::ConnectionAborted, why).into());
+            let why = format!("the connection has ended with {count} requests unanswered");
+            self.fail(cx, cut_off(why));
         }
     }
 
@@ -160,28 +172,43 @@ impl ClientCodec {
         request: &Request,
         whole: Option<Payload>,
     ) -> Result<()> {
+        if self.is_draining || matches!(self.reading, Reading::Switched) {
+            return Err(cut_off("the connection takes no more requests".to_owned()));
+        }
         let declared = head::declared_by(&request.headers)?;
         declared.check_host(Version::HTTP_11).map_err(Refusal::of_own_message)?;
-        // Some servers refuse these if they so much as mention a body.
-        let is_bodiless = matches!(request.method, Method::GET | Method::HEAD | Method::CONNECT);
-        let framing = match Framing::by_length(&declared, whole.as_ref())? {
-            None | Some(Framing::Length(0)) if is_bodiless && !declared.is_chunked => Framing::None,
-            framing => framing.unwrap_or(Framing::Chunked),
-        };
+        let framing = framing(request, &declared, whole.as_ref())?;
         let (mut body, is_streamed) = (BodyWriter::from(framing), whole.is_none());
         cx.encode(|sink| {
             head::put_request(request, framing, sink);
             whole.map_or(Ok(()), |whole| body.put(whole, sink))
         })?;
+        self.is_draining = declared.close;
         self.writing = is_streamed.then_some(body);
         self.unanswered.push_back(match request.method {
-            Method::HEAD => Asked::Head,
-            Method::CONNECT => Asked::Tunnel,
-            _ if declared.upgrade => Asked::Upgrade,
-            _ => Asked::Plain,
+            Method::HEAD => Kind::Head,
+            Method::CONNECT => Kind::Tunnel,
+            _ if declared.upgrade => Kind::Upgrade,
+            _ => Kind::Plain,
         });
         Ok(())
     }
+}
+
+fn framing(request: &Request, declared: &Declared, whole: Option<&Payload>) -> Result<Framing> {
+    let framing = Framing::by_length(declared, whole)?;
+    // Some servers refuse these if they so much as mention a body.
+    let is_bodiless = matches!(request.method, Method::GET | Method::HEAD | Method::CONNECT);
+    Ok(match framing {
+        Some(Framing::Length(0)) if is_bodiless => Framing::None,
+        Some(framing) => framing,
+        None if is_bodiless && !declared.is_chunked => Framing::None,
+        None => Framing::Chunked,
+    })
+}
+
+fn cut_off(why: String) -> Error {
+    io::Error::new(io::ErrorKind::ConnectionAborted, why).into()
 }
 
 impl Stage for ClientCodec {
@@ -216,8 +243,14 @@ impl Stage for ClientCodec {
     fn event(&mut self, cx: &mut impl StageContext<Self>, event: Event) -> Result<()> {
         // Otherwise a response's framing shows whether it was cut short.
         let needs_clean_end = matches!(self.reading, Reading::Body(BodyReader::UntilClose, _));
+        let is_in_exchange =
+            matches!(self.reading, Reading::Body(..)) || !self.unanswered.is_empty();
         match event {
             Event::InputClosed => self.end_input(cx),
+            Event::Shutdown if is_in_exchange => {
+                self.is_draining = true;
+                cx.fire(self, Event::User(Box::new(Draining::Shutdown)));
+            }
             Event::Error(error) if matches!(error.kind(), ErrorKind::NoCloseNotify) => {
                 if needs_clean_end {
                     self.fail(cx, error);

@@ -1,5 +1,6 @@
 //! Heads from bytes, and to bytes.
 
+use std::convert::Infallible;
 use std::mem::MaybeUninit;
 
 use httparse::{ParserConfig, Status};
@@ -9,7 +10,7 @@ use super::body::Framing;
 use super::declared::{Declared, is_framing};
 use super::refusal::Refusal;
 use super::{Headers, Method, Request, Response, StatusCode, Version, message};
-use crate::{Frame, Input, Result, Sink};
+use crate::{Backlog, Frame, Input, Result, Sink};
 
 const MAX_FIELDS: usize = 256;
 const MAX_TARGET: usize = 16 * 1024;
@@ -82,7 +83,7 @@ impl HeadReader {
     /// have ended, has reached the limit, or has doubled.
     #[inline]
     fn worth_parsing<'a>(&mut self, input: &'a mut Input) -> Option<&'a [u8]> {
-        input.skip(input.iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count());
+        skip_blank_lines(input);
         let bytes = &input[..input.len().min(self.max_len)];
         let news = &bytes[self.searched.min(bytes.len()).saturating_sub(2)..];
         self.searched = bytes.len();
@@ -104,10 +105,25 @@ impl HeadReader {
         (self.searched, self.parsed) = (0, 0);
         let blank_len = if input[len - 2] == b'\r' { 2 } else { 1 };
         let first_len = memchr(b'\n', input).map_or(0, |end| end + 1);
-        let (first_line, fields) = (input.take(first_len), input.take(len - blank_len - first_len));
-        input.skip(blank_len);
+        let (first_line, fields) =
+            (input.split_to(first_len), input.split_to(len - blank_len - first_len));
+        input.advance(blank_len);
         (first_line, Headers::received(fields))
     }
+}
+
+#[inline]
+fn skip_blank_lines(input: &mut Input) {
+    input.advance(input.iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count());
+}
+
+/// Whether the input after a message is the start of another.
+pub(super) fn has_begun(backlog: &mut Backlog) -> bool {
+    let first_byte = backlog.decode(|input| {
+        skip_blank_lines(input);
+        Ok::<_, Infallible>(input.first().copied())
+    });
+    matches!(first_byte, Ok(Some(_)))
 }
 
 fn has_blank_line(bytes: &[u8]) -> bool {

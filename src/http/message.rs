@@ -69,6 +69,16 @@ impl Request {
         rest.find('/').map_or("/", |start| &rest[start..])
     }
 
+    /// The host and any port: from the target if that names one, and otherwise the `Host` field.
+    pub fn host(&self) -> Option<&str> {
+        let target = self.target();
+        match target.split_once("://").filter(|_| !target.starts_with('/')) {
+            Some((_, rest)) => rest.split(['/', '?']).next()?.rsplit('@').next(),
+            None if self.method == Method::CONNECT => Some(target),
+            None => str::from_utf8(self.headers.get(header::HOST)?).ok(),
+        }
+    }
+
     /// What follows the target's `?`.
     pub fn query(&self) -> Option<&str> {
         Some(self.target().split_once('?')?.1)

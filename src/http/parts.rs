@@ -20,6 +20,7 @@ pub enum Outbound<H> {
     /// A head and all of its body.
     Whole(H, Payload),
     /// The start of a streamed message. Without a `Content-Length`, its body is sent in chunks.
+    /// A GET, HEAD or CONNECT then has no body, unless it says `Transfer-Encoding: chunked`.
     Head(H),
     /// More of its body.
     Body(Payload),
@@ -55,7 +56,7 @@ mod sealed {
         fn fields(&self) -> &Headers;
 
         /// Whether `Content-Length` is sure to give the length of the body that follows.
-        const KEEPS_ITS_WORD: bool;
+        const LENGTH_IS_BINDING: bool;
 
         /// What tells the peer that its body is over the limit.
         fn too_large() -> Option<Outbound<Self::Opposite>>;
@@ -65,7 +66,7 @@ mod sealed {
 impl sealed::Head for Request {
     type Opposite = Response;
 
-    const KEEPS_ITS_WORD: bool = true;
+    const LENGTH_IS_BINDING: bool = true;
 
     fn fields(&self) -> &Headers {
         &self.headers
@@ -80,7 +81,7 @@ impl sealed::Head for Response {
     type Opposite = Request;
 
     // Not if it answers a HEAD.
-    const KEEPS_ITS_WORD: bool = false;
+    const LENGTH_IS_BINDING: bool = false;
 
     fn fields(&self) -> &Headers {
         &self.headers

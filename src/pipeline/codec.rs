@@ -19,8 +19,8 @@ use crate::error::{ErrorKind, Result};
 ///         if input.len() <= len {
 ///             return Ok(None);
 ///         }
-///         input.skip(1);
-///         Ok(Some(input.take(len)))
+///         input.advance(1);
+///         Ok(Some(input.split_to(len)))
 ///     }
 /// }
 /// ```

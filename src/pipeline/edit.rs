@@ -42,7 +42,8 @@ impl<S> fmt::Debug for StageKey<S> {
 ///
 /// An edit takes effect when the current callback returns, before the next message. Input that the
 /// displaced stage has not decoded goes to its successor. An edit that would lose input, or whose
-/// key names nothing any more, changes nothing and raises an error in the pipeline.
+/// key names nothing any more, changes nothing and raises an error in the pipeline. A pause
+/// outlasts an edit.
 impl ChannelState {
     /// Puts `stage` directly below the stage of `key`.
     pub fn insert_below<S: Stage, N>(&mut self, key: StageKey<S>, stage: N) -> StageKey<N>
@@ -71,7 +72,7 @@ impl ChannelState {
     }
 
     /// Takes out a stage whose two sides have the same types.
-    pub fn remove<S>(&mut self, key: StageKey<S>)
+    pub fn remove_stage<S>(&mut self, key: StageKey<S>)
     where
         S: Stage<ReadOut = <S as Stage>::ReadIn, WriteIn = <S as Stage>::WriteOut>,
     {
@@ -92,7 +93,7 @@ impl ChannelState {
 
     /// Swaps one stage for another of the same types, and keeps all above it, timers included.
     /// To swap a codec, pass [`Framed::new(codec)`](crate::Framed::new).
-    pub fn replace<S: Stage, N>(&mut self, key: StageKey<S>, stage: N) -> StageKey<N>
+    pub fn replace_stage<S: Stage, N>(&mut self, key: StageKey<S>, stage: N) -> StageKey<N>
     where
         N: Stage<
                 ReadIn = S::ReadIn,
@@ -116,6 +117,37 @@ impl ChannelState {
     }
 
     /// Replaces the stage of `key`, and all above it, by what `build` makes.
+    ///
+    /// The new pipeline gets the input that the lowest of them has not decoded, not counting
+    /// [transparent](Stage::IS_TRANSPARENT) ones. If a stage above that holds any, the edit fails.
+    ///
+    /// ```
+    /// use eddyline::codec::Lines;
+    /// use eddyline::stage::Relay;
+    /// use eddyline::{Context, Frame, Framed, Handler, Pipeline, PipelineBuilder, Result, StageKey};
+    ///
+    /// /// Reads one line, and relays all that follows it.
+    /// struct Gate(StageKey<Framed<Lines>>);
+    ///
+    /// impl Handler for Gate {
+    ///     type In = Frame;
+    ///     type Out = Frame;
+    ///
+    ///     fn read(&mut self, cx: &mut Context<'_, Self>, line: Frame) -> Result<()> {
+    ///         let port = if line == "mail" { 25 } else { 80 };
+    ///         let relay = Relay::to(("127.0.0.1", port))
+    ///             .announcing(|outcome| if outcome.is_ok() { "ok\n" } else { "failed\n" });
+    ///         cx.replace_from(self.0, |p| p.handler(relay));
+    ///         Ok(())
+    ///     }
+    /// }
+    ///
+    /// fn pipeline(p: PipelineBuilder) -> Pipeline<Frame> {
+    ///     let p = p.codec(Lines::new());
+    ///     let gate = Gate(p.key());
+    ///     p.handler(gate)
+    /// }
+    /// ```
     pub fn replace_from<S: Stage, M>(
         &mut self,
         key: StageKey<S>,
@@ -135,10 +167,11 @@ impl ChannelState {
         let link = build(PipelineBuilder::new()).link;
         let is_vital = !link.takes_earlier_input();
         self.edit(Place::Below(id), first, is_vital, move |joint: &mut Spliced<R, W>| {
+            joint.reclaim_unread(link.takes_earlier_input())?;
+            joint.reclaim_from_above();
             if joint.link.unread().above {
                 return Err(would_lose_input());
             }
-            joint.reclaim_unread(link.takes_earlier_input())?;
             joint.link = link;
             Ok(())
         });
@@ -186,6 +219,18 @@ impl<R: 'static, W: 'static> Spliced<R, W> {
         }
         self.carried.prepend(self.link.take_unread().into_iter());
         if self.link.unread().here { Err(would_lose_input()) } else { Ok(()) }
+    }
+
+    /// Likewise for input that has only passed transparent stages from here on.
+    fn reclaim_from_above(&mut self) {
+        self.carried.prepend(self.link.take_unread_above().into_iter());
+    }
+
+    /// Gives up all the input that is still as it came.
+    pub(super) fn drain_unread(&mut self) -> Vec<R> {
+        self.carried.prepend(self.link.take_unread().into_iter());
+        self.reclaim_from_above();
+        self.carried.queue().drain(..).collect()
     }
 
     /// Detaches what is above the link, whose stage is an `S`.

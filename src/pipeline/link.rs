@@ -88,6 +88,11 @@ pub trait Link<R, W>: AnyInbound<R, W> {
 
     fn take_unread(&mut self) -> Option<R>;
 
+    /// If the stage is transparent, the unread input of those above it, oldest first.
+    fn take_unread_above(&mut self) -> Vec<R> {
+        Vec::new()
+    }
+
     fn takes_earlier_input(&self) -> bool;
 
     /// Whether every stage from here up is.

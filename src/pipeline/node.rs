@@ -147,6 +147,13 @@ where
         self.stage.take_unread()
     }
 
+    fn take_unread_above(&mut self) -> Vec<S::ReadIn> {
+        if !S::IS_TRANSPARENT || TypeId::of::<S::ReadIn>() != TypeId::of::<S::ReadOut>() {
+            return Vec::new();
+        }
+        take(&mut Some(self.above.splice().drain_unread())).expect("the types are the same")
+    }
+
     fn takes_earlier_input(&self) -> bool {
         S::TAKES_EARLIER_INPUT
     }

@@ -37,6 +37,9 @@ pub enum Event {
 /// [`is_held`](crate::ChannelState::is_held) before each, and keep the rest for
 /// [`resume`](Self::resume).
 #[allow(unused_variables)]
+#[diagnostic::on_unimplemented(
+    note = "a codec is added with `codec`, and `Framed::new(codec)` makes a stage of it for an edit"
+)]
 pub trait Stage: Sized + 'static {
     /// What arrives from below.
     type ReadIn: 'static;

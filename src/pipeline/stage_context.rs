@@ -105,11 +105,22 @@ pub trait WriteContext<S: Stage>: DerefMut<Target = ChannelState> + Wired<S::Wri
         self.claim(id, Claim::Pause, is_paused);
     }
 
-    /// Has a close wait, because this stage has output that it cannot write yet. The stage has to
-    /// limit that time.
-    fn delay_close(&mut self, is_delayed: bool) {
+    /// Says how many bytes of output this stage keeps back, because it cannot write them yet. They
+    /// count towards the channel's limits, and flushes and a close wait for them, so the stage has
+    /// to limit that time. It says zero once it has written and flushed them.
+    ///
+    /// # Errors
+    /// Past [the cap](crate::ChannelOptions::max_pending), which also aborts the channel.
+    fn keep_output(&mut self, bytes: usize) -> Result<()> {
         let id = self.link_id();
-        self.claim(id, Claim::Output, is_delayed);
+        self.deref_mut().keep_output(id, bytes)
+    }
+
+    /// Gives up what this stage [keeps](Self::keep_output), which is reported as
+    /// [unsent](crate::Closed::unsent).
+    fn discard_kept(&mut self) {
+        let id = self.link_id();
+        self.lose_kept_output(|stage| stage == id);
     }
 
     /// What is written from now on is a farewell, which a closing channel's peer need not wait for:

@@ -186,6 +186,17 @@ impl<T> Completion<T> {
     }
 }
 
+impl<T: Send + 'static> Completion<Completion<T>> {
+    pub(crate) fn flatten(self) -> Completion<T> {
+        let (promise, completion) = Promise::new();
+        self.on_complete(|outer| match outer {
+            Ok(inner) => inner.on_complete(|result| promise.complete(result)),
+            Err(error) => promise.complete(Err(error)),
+        });
+        completion
+    }
+}
+
 impl<T> Future for Completion<T> {
     type Output = Result<T>;
 

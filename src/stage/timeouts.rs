@@ -24,8 +24,9 @@ pub enum Idle {
 /// Sends [`Idle`] events, for heartbeats, and closes a channel that times out.
 ///
 /// Below a codec any byte counts as a read, and above it only a whole message does. The read clock
-/// does not run while the channel is paused, and starts again when it resumes. Periods are at least
-/// a millisecond.
+/// does not run while the channel is paused or back-pressure stops it, and starts again when it
+/// resumes. To drop a peer that neither sends nor reads just as fast, also set a
+/// [`delivery_timeout`](Self::delivery_timeout). Periods are at least a millisecond.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -56,7 +57,7 @@ struct Alarm {
 enum Kind {
     Idle(Idle),
     ReadTimeout,
-    WriteTimeout,
+    DeliveryTimeout,
 }
 
 #[derive(Debug)]
@@ -98,8 +99,8 @@ impl<R: 'static, W: 'static> Timeouts<R, W> {
 
     /// Raises [`ErrorKind::TimedOut`] and aborts the channel when written output has not moved for
     /// `timeout`, even if the kernel has taken it. It can come up to a quarter late.
-    pub fn write_timeout(self, timeout: Duration) -> Self {
-        self.with(Kind::WriteTimeout, timeout)
+    pub fn delivery_timeout(self, timeout: Duration) -> Self {
+        self.with(Kind::DeliveryTimeout, timeout)
     }
 
     fn with(mut self, kind: Kind, period: Duration) -> Self {
@@ -165,14 +166,11 @@ impl<R: 'static, W: 'static> Timeouts<R, W> {
             }
             Kind::Idle(_) => return,
             Kind::ReadTimeout => "input",
-            Kind::WriteTimeout => "the peer to take output",
+            Kind::DeliveryTimeout => "the peer to take output",
         };
         let error = Error::from(ErrorKind::TimedOut { waiting_for, after: period });
         cx.fire(self, Event::Error(error.clone()));
-        cx.close_with(error);
-        if kind == Kind::WriteTimeout {
-            cx.abort();
-        }
+        if kind == Kind::DeliveryTimeout { cx.abort_with(error) } else { cx.close_with(error) }
     }
 
     fn note_read(&mut self, state: &ChannelState) {
@@ -192,7 +190,7 @@ impl Alarm {
             Kind::Idle(Idle::Read) | Kind::ReadTimeout => activity.read_at,
             Kind::Idle(Idle::Write) => activity.wrote_at,
             Kind::Idle(Idle::All) => activity.read_at.max(activity.wrote_at),
-            Kind::WriteTimeout => activity.stalled_at.unwrap_or(now),
+            Kind::DeliveryTimeout => activity.stalled_at.unwrap_or(now),
         };
         self.period.saturating_sub(now - self.rang_at.map_or(since, |rang_at| rang_at.max(since)))
     }

@@ -2,7 +2,7 @@
 
 use tracing::{debug, warn};
 
-use super::{ChannelState, Claim, Hold};
+use super::{ChannelState, Hold};
 use crate::error::{Error, ErrorKind, Fault, Result};
 use crate::event_loop::LocalLoop;
 use crate::transport::Transport;
@@ -136,6 +136,11 @@ impl ChannelState {
         self.reason
     }
 
+    /// The first error that is making the channel close, or that has come while it does.
+    pub fn close_error(&self) -> Option<&Error> {
+        self.rare.as_ref()?.error.as_ref()
+    }
+
     /// Whether it has been told to [`close_and_reset`](Self::close_and_reset). A stage should then
     /// write nothing that makes the stream look complete.
     pub fn is_resetting(&self) -> bool {
@@ -211,7 +216,8 @@ impl ChannelState {
         }
     }
 
-    pub(crate) fn abort_with(&mut self, error: Error) {
+    /// Logs `error` and [aborts](Self::abort) because of it.
+    pub fn abort_with(&mut self, error: Error) {
         self.close_with(error);
         self.abort();
     }
@@ -256,7 +262,7 @@ impl ChannelState {
         self.owed_replies() > 0
             || self.queued_elsewhere() > 0
             || self.spooled_bytes() > 0
-            || self.is_claimed(Claim::Output)
+            || self.kept_bytes() > 0
             || self.input == Input::Open && self.is_input_required()
     }
 
@@ -314,6 +320,7 @@ impl ChannelState {
     /// Sums up a finished channel, for its `inactive` event.
     pub(crate) fn conclude(&mut self) -> Closed {
         self.discard_spooled();
+        self.lose_kept_output(|_| true);
         let mut unsent = self.rare.as_ref().map_or(0, |rare| rare.unwritten);
         if self.output == Output::Aborted && !self.owes_only_courtesy() {
             unsent += self.bytes_written() - self.bytes_acknowledged() + self.queued_elsewhere();
@@ -321,7 +328,7 @@ impl ChannelState {
         if unsent > 0 {
             warn!(target: TARGET, channel = %self.id(), unsent, "output was lost");
         }
-        let error = self.rare.as_ref().and_then(|rare| rare.error.clone());
+        let error = self.close_error().cloned();
         Closed { reason: self.reason.unwrap_or(CloseReason::Requested), error, unsent }
     }
 

@@ -55,6 +55,8 @@ pub struct ChannelState {
     hold_per_message: reading::Holds,
     /// A hold has been lifted, and stages have not yet been offered the chance to go on.
     must_resume: bool,
+    /// A message has reached the handler since this was last asked.
+    has_delivered: bool,
     back_pressure: bool,
 
     output: Output,
@@ -88,6 +90,8 @@ struct Rare {
     unwritten: u64,
     spool: Option<Box<spool::Spool>>,
     claims: Vec<(LinkId, Claim)>,
+    /// Each waits for stages to pass on the output that they keep.
+    kept_flushes: Vec<Promise<()>>,
     /// Bytes that have been read only because a stage required them.
     forced_input: usize,
     /// The position in the output from which the peer need not take it.
@@ -114,6 +118,7 @@ impl ChannelState {
             holds: on_demand,
             hold_per_message: on_demand,
             must_resume: false,
+            has_delivered: false,
             back_pressure: options.back_pressure.unwrap_or(transport.is_some()),
             output: Output::Open,
             outbound: ChannelOutboundBuffer::default(),

@@ -119,6 +119,11 @@ impl ChannelState {
     #[inline]
     pub(crate) fn note_message_delivered(&mut self) {
         self.holds.0 |= self.hold_per_message.0;
+        self.has_delivered = true;
+    }
+
+    pub(crate) fn take_delivered(&mut self) -> bool {
+        std::mem::take(&mut self.has_delivered)
     }
 
     /// Whether it is time to offer the stages a resume. Asking takes the answer.

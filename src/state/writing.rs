@@ -4,7 +4,7 @@ use std::io;
 use std::mem;
 
 use super::ledger::over_cap;
-use super::spool::READ_AHEAD;
+use super::spool::{READ_AHEAD, Spool};
 use super::{ChannelState, FlushMode, Hold, Output, Rare, Shared};
 use crate::buffer::{Payload, Sink};
 use crate::error::{Error, ErrorKind, Result};
@@ -40,12 +40,14 @@ impl ChannelState {
 
     #[inline]
     fn buffered(&self) -> u64 {
-        self.outbound.pending() + self.spool().map_or(0, |spool| spool.buffer.pending())
+        let spooled = self.spool().map_or(0, |spool| spool.buffer.pending());
+        self.outbound.pending() + spooled + self.kept_bytes() as u64
     }
 
     fn memory(&self) -> usize {
         let below = self.outbound.memory();
-        self.spool().map_or(below, |spool| spool.buffer.memory() + below.saturating_sub(READ_AHEAD))
+        let with_spool = |spool: &Spool| spool.buffer.memory() + below.saturating_sub(READ_AHEAD);
+        self.spool().map_or(below, with_spool) + self.kept_bytes()
     }
 
     /// How many bytes have been written to the bottom of the pipeline so far.
@@ -124,7 +126,7 @@ impl ChannelState {
     }
 
     #[cold]
-    fn enforce_limits(&mut self) -> Result<()> {
+    pub(super) fn enforce_limits(&mut self) -> Result<()> {
         // The cap is one budget for the pipeline and the handles, so each has to see the other's
         // use.
         self.publish();
@@ -254,7 +256,9 @@ impl ChannelState {
     /// be.
     pub(crate) fn await_sent(&mut self, promise: Promise<()>) {
         let (position, is_spooled) = (self.outbound.written(), self.spooled_bytes() > 0);
+        let is_kept = self.kept_bytes() > 0;
         match self.rare() {
+            Rare { unwritten: 0, kept_flushes, .. } if is_kept => kept_flushes.push(promise),
             Rare { unwritten: 0, spool: Some(spool), .. } if is_spooled => {
                 spool.flushes.push_back((spool.buffer.written(), promise));
             }

@@ -23,7 +23,7 @@ fn a_write_that_races_a_close_is_sent_or_handed_back() {
         let peer = TestLoop::new().open(|p| p.handler(Mute));
         let channel = peer.channel().clone();
         let writer = thread::spawn(move || channel.write("last words".into()).is_ok());
-        peer.end_input();
+        peer.half_close();
         let expected = if writer.join().unwrap() { "last words" } else { "" };
         assert_eq!(peer.receive(), expected);
         peer.outcome().unwrap().unwrap();

@@ -39,7 +39,7 @@ impl<M> TestPeer<M> {
     }
 
     /// Half-closes: the channel's input ends, and it can still send.
-    pub fn end_input(&self) {
+    pub fn half_close(&self) {
         _ = self.act(Socket::shut_output);
     }
 

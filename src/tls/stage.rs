@@ -252,10 +252,7 @@ impl Stage for Tls {
             Phase::Handshaking => {}
             Phase::Failed => cx.discard_spooled(),
             Phase::Established | Phase::InputEnding | Phase::InputEnded => {
-                self.encrypt_spool(cx).inspect_err(|error| {
-                    cx.close_with(error.clone());
-                    cx.abort();
-                })?;
+                self.encrypt_spool(cx).inspect_err(|error| cx.abort_with(error.clone()))?;
             }
         }
         self.send_records(cx)

@@ -4,11 +4,10 @@ use super::frame::Opcode;
 use super::handshake;
 use crate::http::head::{self, HeadReader};
 use crate::http::{Request, Response, StatusCode};
-use crate::{Backlog, ErrorKind, Frame, Result, Sink};
+use crate::{Backlog, Frame, Result, Sink};
 
 /// Each waiting message counts this much beside its payload.
 const OVERHEAD: usize = 96;
-const MAX_WAITING: usize = 32 * 1024 * 1024;
 
 #[derive(Debug)]
 pub(super) struct Opening {
@@ -38,15 +37,11 @@ impl Opening {
         head::put_bodiless_request(&self.request, sink);
     }
 
-    pub(super) fn keep(&mut self, opcode: Opcode, payload: Frame) -> Result<()> {
-        let bytes = self.waiting_bytes + payload.len() + OVERHEAD;
-        if bytes > MAX_WAITING {
-            let what = "bytes written before the WebSocket handshake has ended";
-            return Err(ErrorKind::Full { what, limit: MAX_WAITING }.into());
-        }
-        self.waiting_bytes = bytes;
+    /// Returns how many bytes wait now.
+    pub(super) fn keep(&mut self, opcode: Opcode, payload: Frame) -> usize {
+        self.waiting_bytes += payload.len() + OVERHEAD;
         self.waiting.push((opcode, payload));
-        Ok(())
+        self.waiting_bytes
     }
 
     /// The server's final response, once it has come.

@@ -72,7 +72,7 @@ impl Reader {
         if header.opcode == Opcode::Binary && header.is_final && has_arrived {
             return Ok(Some(Message::Binary(take(input, header, header_len))));
         }
-        input.skip(header_len);
+        input.advance(header_len);
         let is_text = header.opcode == Opcode::Text;
         let partial = Partial { is_text, bytes: Vec::new(), checked: 0, frame: None };
         self.partial.get_or_insert(partial).frame = Some(header);
@@ -103,8 +103,9 @@ impl Reader {
         partial.bytes.extend_from_slice(&input[..len]);
         frame.mask.apply(&mut partial.bytes[start..]);
         frame.len -= len as u64;
-        input.skip(len);
-        if partial.frame.take_if(|frame| frame.len == 0).is_some_and(|frame| frame.is_final) {
+        input.advance(len);
+        let finished = partial.frame.take_if(|frame| frame.len == 0);
+        if finished.is_some_and(|frame| frame.is_final) {
             return self.partial.take().map(Partial::into_message).transpose();
         }
         partial.check_text().map(|()| None)
@@ -136,12 +137,12 @@ impl Partial {
 #[inline(always)]
 fn take(input: &mut Input, header: Header, header_len: usize) -> Frame {
     let len = header.len as usize;
-    input.skip(header_len);
+    input.advance(header_len);
     if header.mask == Mask::NONE {
-        return input.take(len);
+        return input.split_to(len);
     }
     let payload = header.mask.copy(&input[..len]);
-    input.skip(len);
+    input.advance(len);
     payload
 }
 

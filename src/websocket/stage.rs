@@ -34,6 +34,8 @@ enum Output {
     Open,
     /// The channel is closing, and this follows the last reply.
     Closing(Option<Close>),
+    /// The handler has written a close frame, and the peer's is still to come.
+    AwaitingClose,
     /// A close frame has been written, or none may be.
     Ended,
 }
@@ -46,9 +48,10 @@ impl WebSocket {
 
     /// Opens the connection with `request`, a GET, to which it adds the handshake's fields.
     ///
-    /// What is written meanwhile waits. [`active`](crate::Handler::active) comes once the server
-    /// has agreed. Its [`Response`](crate::http::Response), also a refusal, becomes the channel's
-    /// [attribute](crate::ChannelState::attribute).
+    /// What is written meanwhile waits. Once the server has agreed, [`active`](crate::Handler::active)
+    /// comes, unless an edit has brought the stage in, and then the server's
+    /// [`Response`](crate::http::Response) as a user event. That, or a refusal, also becomes the
+    /// channel's [attribute](crate::ChannelState::attribute).
     pub fn client(request: Request) -> Self {
         Self::new(Role::Client, Some(Box::new(Opening::new(request))))
     }
@@ -77,16 +80,19 @@ impl WebSocket {
         self
     }
 
-    fn fail_after_timeout(
-        &self,
-        cx: &mut impl WriteContext<Self>,
-        waiting_for: &'static str,
-        is_waiting: fn(&Self, is_open: bool) -> bool,
-    ) {
-        let after = self.timeout;
-        cx.schedule(after, move |this, cx| {
-            if is_waiting(this, cx.is_open()) {
-                this.fail(cx, ErrorKind::TimedOut { waiting_for, after }.into());
+    fn time_out(&mut self, cx: &mut impl StageContext<Self>, waiting_for: &'static str) {
+        self.fail(cx, ErrorKind::TimedOut { waiting_for, after: self.timeout }.into());
+    }
+
+    /// The time starts again while the peer is still taking what came before the close frame.
+    fn await_close(&self, cx: &mut impl WriteContext<Self>) {
+        let acknowledged = cx.bytes_acknowledged();
+        cx.schedule(self.timeout, move |this, cx| {
+            let now = cx.bytes_acknowledged();
+            if now > acknowledged && now < cx.bytes_written() {
+                this.await_close(cx);
+            } else if this.output == Output::AwaitingClose {
+                this.time_out(cx, "the peer's close frame");
             }
             Ok(())
         });
@@ -99,7 +105,12 @@ impl WebSocket {
             opening.put_request(sink);
             Ok(())
         })?;
-        self.fail_after_timeout(cx, "the WebSocket handshake", |this, _| this.opening.is_some());
+        cx.schedule(self.timeout, |this, cx| {
+            if this.opening.is_some() {
+                this.time_out(cx, "the WebSocket handshake");
+            }
+            Ok(())
+        });
         cx.flush()
     }
 
@@ -107,22 +118,30 @@ impl WebSocket {
         let Some(opening) = &mut self.opening else { return Ok(()) };
         let Some(response) = opening.response(&mut self.backlog)? else { return Ok(()) };
         let verdict = opening.verify(&response);
-        cx.set_attribute(response);
+        cx.set_attribute(response.clone());
         verdict?;
         let (waiting, holds_active) = (mem::take(&mut opening.waiting), opening.holds_active);
-        self.end_opening(cx);
+        self.opening = None;
+        cx.require_input(self.output == Output::AwaitingClose);
+        // Enough to keep flushes waiting, while the bytes come to count as written.
+        cx.keep_output(waiting.len())?;
         waiting.into_iter().try_for_each(|(opcode, payload)| self.send(cx, opcode, payload))?;
         cx.flush()?;
+        cx.keep_output(0)?;
         if holds_active {
             cx.fire(self, Event::Active);
         }
+        cx.fire(self, Event::User(Box::new(response)));
         Ok(())
     }
 
-    fn end_opening(&mut self, cx: &mut impl WriteContext<Self>) {
-        self.opening = None;
-        cx.require_input(false);
-        cx.delay_close(false);
+    /// Stops waiting for either handshake.
+    fn give_up(&mut self, cx: &mut impl WriteContext<Self>) {
+        if self.opening.take().is_some() || self.output == Output::AwaitingClose {
+            self.output = Output::Ended;
+            cx.require_input(false);
+        }
+        cx.discard_kept();
     }
 
     #[inline(always)]
@@ -149,10 +168,15 @@ impl WebSocket {
         }
     }
 
+    #[inline]
+    fn can_write(&self) -> bool {
+        matches!(self.output, Output::Open | Output::Closing(_))
+    }
+
     fn pong_if_room(&mut self, cx: &mut impl WriteContext<Self>) -> Result<()> {
         let has_room = cx.is_writable() || cx.pending_bytes() < PONG_BACKLOG;
         match self.owed_pong.take_if(|_| has_room) {
-            Some(payload) if self.output != Output::Ended => {
+            Some(payload) if self.can_write() => {
                 self.send(cx, Opcode::Pong, payload).and_then(|()| cx.flush())
             }
             _ => Ok(()),
@@ -162,6 +186,7 @@ impl WebSocket {
     #[cold]
     fn answer_close(&mut self, cx: &mut impl StageContext<Self>, close: Option<Close>) {
         self.close_with_code(close.as_ref().map(|close| close.code));
+        self.give_up(cx);
         cx.discard_input();
         cx.fire_read(self, Message::Close(close));
         cx.close();
@@ -175,11 +200,8 @@ impl WebSocket {
 
     #[cold]
     fn fail(&mut self, cx: &mut impl StageContext<Self>, error: Error) {
-        if self.opening.is_some() {
-            self.end_opening(cx);
-            self.output = Output::Ended;
-        }
         cx.close_with(error.clone());
+        self.give_up(cx);
         cx.fire(self, Event::Error(error));
     }
 
@@ -204,7 +226,6 @@ impl Stage for WebSocket {
     fn registered(&mut self, cx: &mut impl WriteContext<Self>) -> Result<()> {
         if self.opening.is_some() {
             cx.require_input(true);
-            cx.delay_close(true);
         }
         // One that an edit has brought in gets no `Active`.
         if cx.is_connected() { self.send_handshake(cx) } else { Ok(()) }
@@ -224,17 +245,20 @@ impl Stage for WebSocket {
 
     #[inline(always)]
     fn write(&mut self, cx: &mut impl WriteContext<Self>, message: Message) -> Result<()> {
-        if matches!(self.output, Output::Ended) {
+        if !self.can_write() {
             return Err(ErrorKind::Closed.into());
         }
         let (opcode, payload) = frame::split(message)?;
         match &mut self.opening {
-            Some(opening) => opening.keep(opcode, payload)?,
+            Some(opening) => cx.keep_output(opening.keep(opcode, payload))?,
             None => self.send(cx, opcode, payload)?,
         }
         if opcode == Opcode::Close {
-            self.output = Output::Ended;
-            self.fail_after_timeout(cx, "the peer's close frame", |_, is_open| is_open);
+            self.output = Output::AwaitingClose;
+            // The FIN waits for as long as input is required.
+            cx.require_input(true);
+            cx.close_output();
+            self.await_close(cx);
         }
         Ok(())
     }
@@ -254,6 +278,10 @@ impl Stage for WebSocket {
             (_, Event::Error(error)) if matches!(error.kind(), ErrorKind::NoCloseNotify) => {
                 return Ok(());
             }
+            (Some(_), Event::Error(error)) => {
+                self.fail(cx, error.clone());
+                return Ok(());
+            }
             (_, Event::WritabilityChanged(true)) => self.pong_if_room(cx)?,
             _ => {}
         }
@@ -262,11 +290,12 @@ impl Stage for WebSocket {
     }
 
     fn close(&mut self, cx: &mut impl WriteContext<Self>) -> Result<()> {
+        self.give_up(cx);
         if cx.is_resetting() {
             return Ok(());
         }
         self.close_with_code(Some(match cx.close_reason() {
-            Some(CloseReason::Failed) => Close::INTERNAL_ERROR,
+            _ if cx.close_error().is_some() => Close::INTERNAL_ERROR,
             Some(CloseReason::Shutdown) => Close::GOING_AWAY,
             _ => Close::NORMAL,
         }));

@@ -109,7 +109,7 @@ fn bytes_go_to_the_relays_own_peer_whoever_else_links_to_it() {
         p.handler::<Probe>(entries.probe().on("registered", move |cx| {
             before
                 .iter()
-                .for_each(|peer| cx.replace_handler(|p| p.handler(Relay::with(peer.clone()))));
+                .for_each(|peer| cx.replace_handler(|p| p.handler(Relay::one_way(peer.clone()))));
             Ok(())
         }))
     });

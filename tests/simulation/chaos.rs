@@ -188,7 +188,7 @@ pub fn scenario(sim: &Simulation) -> Result<Vec<String>> {
     let stage = Shared::new(stage.into());
 
     let (for_server, idle) = (Shared::clone(&stage), Duration::from_secs(1 + random.magnitude(8)));
-    let timeouts = move || Timeouts::new().all_idle(idle).write_timeout(idle * 2);
+    let timeouts = move || Timeouts::new().all_idle(idle).delivery_timeout(idle * 2);
     ServerBootstrap::new(sim.loops())
         .child_options(some_options(&mut random))
         .max_connections(1 + random.below(8))

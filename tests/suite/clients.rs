@@ -154,8 +154,11 @@ mod stalling {
         in_own_process(|| {
             let (rig, stalled) = (Rig::new(), stalled());
             let before = open_descriptors();
-            let connecting =
-                dial(&rig, Bootstrap::new(&rig.group).timeout(ms(50)), stalled.server.local_addr());
+            let connecting = dial(
+                &rig,
+                Bootstrap::new(&rig.group).connect_timeout(ms(50)),
+                stalled.server.local_addr(),
+            );
             assert_fails(outcome(connecting), "timed out after 50ms waiting for a connection");
             rig.assert_idle();
             assert_eq!(

@@ -164,7 +164,7 @@ fn a_close_takes_effect_between_two_frames_and_refuses_later_writes() {
     });
     let peer = test.open(|p| p.codec(Lines::new()).handler(probe));
     peer.send("first\nsecond\n");
-    peer.end_input();
+    peer.half_close();
     assert_eq!(peer.receive(), "first\n");
     assert_eq!(log.input(), ["read first", "error: the channel is closed"]);
     peer.outcome().unwrap().unwrap();

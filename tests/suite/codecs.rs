@@ -22,7 +22,7 @@ fn decode<'a>(codec: &impl Codec, reads: impl IntoIterator<Item = &'a [u8]>) -> 
     let peer = TestLoop::new()
         .open(|p| p.codec(codec.clone()).handler::<Probe>(log.probe().tolerating_errors()));
     reads.into_iter().for_each(|bytes| peer.send(bytes));
-    peer.end_input();
+    peer.half_close();
     log.only(&["read", "error"])
 }
 
@@ -310,6 +310,6 @@ fn a_frame_of_two_gibibytes_is_too_long_whatever_the_limit() {
     let peer = TestLoop::new().open(|p| p.codec(codec).handler::<Probe>(log.probe()));
     peer.send((1_u32 << 31).to_be_bytes());
     (0..128).for_each(|_| peer.send(&chunk));
-    peer.end_input();
+    peer.half_close();
     assert_fails(peer.outcome().unwrap(), "over the limit of 2147483647 bytes");
 }

@@ -39,7 +39,7 @@ impl Stage for Login {
 
     fn read(&mut self, cx: &mut impl StageContext<Self>, name: Frame) -> Result<()> {
         let key = cx.key();
-        cx.remove(key);
+        cx.remove_stage(key);
         cx.schedule(secs(1), |_, _| panic!("a stage's timers leave with it"));
         cx.write([b"hello ", &name[..]].concat().into())
     }
@@ -57,7 +57,7 @@ fn at_every_split<M>(input: &[u8], expected: &[u8], open: impl Fn(&TestLoop) -> 
         peer.send(first);
         peer.send(second);
         test.advance(secs(60));
-        peer.end_input();
+        peer.half_close();
         assert_eq!(peer.receive(), Frame::copy_from_slice(expected), "split after {}", first.len());
         peer.outcome().unwrap().unwrap();
     }
@@ -79,7 +79,7 @@ fn a_swapped_codec_gets_the_unread_input_and_the_handler_keeps_its_timers() {
             p.handler::<Probe>(Log::default().probe().on_read(move |cx, frame| {
                 if frame == "swap" {
                     cx.schedule(secs(1), |_, cx| cx.write("timer".into()));
-                    cx.replace(lines, Framed::new(Delimited::new(";")));
+                    cx.replace_stage(lines, Framed::new(Delimited::new(";")));
                 }
                 cx.write(frame)
             }))
@@ -118,7 +118,7 @@ fn stages_of_one_type_are_told_apart_and_can_come_and_go_many_times() {
         p.handler::<Probe>(Log::default().probe().on_read(
             move |cx, frame: Frame| match &frame[..] {
                 b"+" => Ok(words.push(cx.insert_above(lines, Words::default()))),
-                b"-" => Ok(cx.remove(words.remove(0))),
+                b"-" => Ok(cx.remove_stage(words.remove(0))),
                 _ => cx.write(frame),
             },
         ))
@@ -181,7 +181,7 @@ fn an_edit_that_would_discard_input_or_names_no_stage_changes_nothing() {
                 b"replace" => {
                     Ok(cx.replace_from(lines, |p| p.handler::<Probe>(Log::default().probe())))
                 }
-                b"remove" => Ok(cx.remove(words)),
+                b"remove" => Ok(cx.remove_stage(words)),
                 _ => cx.write(word),
             }
         }))
@@ -200,7 +200,7 @@ fn a_stage_is_flushed_before_it_is_removed() {
         p.handler::<Probe>(
             Log::default()
                 .probe()
-                .on_read(move |cx, bytes| cx.write(bytes).map(|()| cx.remove(batching))),
+                .on_read(move |cx, bytes| cx.write(bytes).map(|()| cx.remove_stage(batching))),
         )
     });
     peer.send("kept");
@@ -224,6 +224,21 @@ fn old_handles_get_their_message_back_once_the_type_has_changed() {
     assert_eq!(peer.receive(), "next\nstring\n");
     assert_fails(test.result(peer.channel().flush()), "113 bytes unsent");
     peer.channel().close();
-    peer.end_input();
+    peer.half_close();
     assert_eq!((log.closed().error.is_none(), log.closed().unsent), (true, 17 + 96));
+}
+
+#[test]
+fn unread_input_above_a_transparent_stage_goes_to_the_pipeline_that_replaces_both() {
+    let log = Log::default();
+    let peer =
+        TestLoop::new().open(|p| {
+            let (p, log) = (p.stage(eddyline::stage::Timeouts::new()), log.clone());
+            let key = p.key();
+            p.codec(Lines::new()).handler::<Probe>(log.probe().on_read(move |cx, _| {
+                Ok(cx.replace_from(key, |p| p.handler::<Probe>(log.probe())))
+            }))
+        });
+    peer.send("switch\nraw\nbytes");
+    assert_eq!(log.input(), ["read switch", "read raw\\nbytes"]);
 }

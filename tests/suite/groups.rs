@@ -65,7 +65,7 @@ fn a_close_waits_for_the_groups_messages() {
         let closed = group.close();
         for peer in &peers {
             assert_eq!((peer.receive(), peer.output_ended()), ("bye\n".into(), true));
-            peer.end_input();
+            peer.half_close();
         }
         test.result(closed).unwrap();
         assert!(group.is_empty());
@@ -121,7 +121,7 @@ fn a_message_is_encoded_once_on_each_loop() {
     impl Decoder for Counting {
         type Item = Frame;
         fn decode(&mut self, input: &mut Input) -> Result<Option<Frame>> {
-            Ok(Some(input.take(input.len())))
+            Ok(Some(input.split_to(input.len())))
         }
     }
     impl Encoder for Counting {

@@ -165,6 +165,24 @@ fn a_close_does_not_overtake_a_flush_that_a_handle_has_queued() {
             },
         )
     });
-    test.open(|p| p.handler(probe)).end_input();
+    test.open(|p| p.handler(probe)).half_close();
     test.result(flushes.recv().unwrap()).unwrap();
+}
+
+#[test]
+fn ask_gives_the_answer_that_comes_later_or_why_there_is_none() {
+    let test = eddyline::testing::TestLoop::new();
+    let peer = test.open(|p| p.handler::<Probe>(Log::default().probe()));
+    let later =
+        |_: &mut Probe, cx: &mut eddyline::Context<'_, Probe>, promise: eddyline::Promise<u8>| {
+            cx.schedule(secs(1), |_, _| Ok(promise.complete(Ok(7))));
+            Ok(())
+        };
+    let answer = peer.channel().ask(later);
+    test.advance(secs(2));
+    assert_eq!(test.result(answer).unwrap(), 7);
+    let refused = peer.channel().ask::<Probe, u8>(|_, _, _| Err(eddyline::Error::other("busy")));
+    assert_fails(test.result(refused), "busy");
+    peer.reset();
+    assert_fails(test.result(peer.channel().ask(later)), "closed");
 }

@@ -25,6 +25,7 @@ mod proxy_protocol;
 #[path = "../../src/random.rs"]
 mod random;
 mod reading;
+mod relays;
 mod replies;
 mod servers;
 mod shutdown;

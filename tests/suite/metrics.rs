@@ -20,7 +20,7 @@ fn channels_bytes_and_closes_are_counted() {
     assert_eq!((metrics.bytes_written, metrics.pending_bytes), (3, 7));
 
     asked.channel().abort();
-    ended.end_input();
+    ended.half_close();
     broken.reset();
     test.handle().shutdown_gracefully(ms(0), secs(1));
     test.advance(secs(1));

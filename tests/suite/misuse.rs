@@ -94,14 +94,14 @@ fn a_buffers_owner_may_use_the_pool_as_it_is_dropped() {
 fn frames_outlive_a_decoder_that_panics_and_cross_threads_while_it_runs() {
     let (sender, frames) = mpsc::channel();
     let decoder = Decode(move |input: &mut Input| {
-        let byte = input.take(1);
+        let byte = input.split_to(1);
         thread::scope(|scope| _ = scope.spawn(|| sender.send(byte.clone())));
         assert!(byte != "!", "on purpose");
         Some(byte)
     });
     let peer = TestLoop::new().open(|p| p.codec(decoder).handler(echo(Log::default().probe())));
     peer.send("ab!c");
-    peer.end_input();
+    peer.half_close();
     assert_fails(peer.outcome().unwrap(), "on purpose");
     drop(peer);
     let _reuses_the_pool = [(); 8].map(|()| Frame::copy_from_slice(b"xxxx"));
@@ -114,7 +114,7 @@ fn a_decoder_may_run_another_loop_inside_its_own() {
         let inner =
             TestLoop::new().open(|p| p.codec(Lines::new()).handler(echo(Log::default().probe())));
         inner.send("inner\n");
-        inner.channel().write(input.take(2)).unwrap();
+        inner.channel().write(input.split_to(2)).unwrap();
         Some(inner.receive())
     });
     let peer = TestLoop::new().open(|p| p.codec(decoder).handler(echo(Log::default().probe())));
@@ -132,7 +132,7 @@ fn a_decoder_that_swaps_its_input_for_a_longer_one_fails_only_its_channel() {
     });
     let peer = TestLoop::new().open(|p| p.codec(decoder).handler(echo(Log::default().probe())));
     ["a", "b"].into_iter().for_each(|part| peer.send(part));
-    peer.end_input();
+    peer.half_close();
     assert_fails(peer.outcome().unwrap(), "panicked");
 }
 

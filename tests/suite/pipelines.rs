@@ -100,7 +100,7 @@ fn events_go_up_and_operations_go_down_in_order() {
     peer.send("a\nb\n");
     assert_eq!(peer.receive(), "[a\nb\n");
     peer.channel().fire_user_event("custom");
-    peer.end_input();
+    peer.half_close();
     assert_eq!(peer.receive(), "]");
     let expected = "stage registered|registered|stage Active|active|read a|read b|stage ReadComplete|complete|\
         stage User(Any { .. })|custom|stage InputClosed|input closed|stage inactive|inactive";
@@ -129,7 +129,7 @@ fn a_resume_starts_at_the_top_so_messages_held_anywhere_keep_their_order() {
         log.probe().on_read(|cx, word| cx.write(word).map(|()| cx.pause_reading()));
     let peer = test.open(|p| p.codec(Lines::new()).stage(Words::default()).handler(pausing));
     peer.send("a b\nc d\n");
-    peer.end_input();
+    peer.half_close();
     for expected in ["a\n", "b\n", "c\n", "d\n"] {
         assert_eq!((peer.receive(), log.count("input closed")), (expected.into(), 0));
         peer.channel().resume_reading();
@@ -170,7 +170,7 @@ fn a_handler_with_only_read_closes_on_an_error_and_ignores_a_user_event() {
     let peer = TestLoop::new().open(|p| text(p).handler(Minimal));
     peer.channel().fire_user_event(7);
     peer.send(b"fine\n\xFF\nunread\n");
-    peer.end_input();
+    peer.half_close();
     assert_eq!(peer.receive(), "ok\n");
     assert_fails(peer.outcome().unwrap(), "invalid utf-8");
 }

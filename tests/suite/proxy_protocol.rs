@@ -86,7 +86,7 @@ fn anything_else_closes_the_channel_before_the_handler_is_active() {
         let log = Log::default();
         let peer = open(&TestLoop::new(), &log);
         peer.send(input);
-        peer.end_input();
+        peer.half_close();
         assert_fails(log.closed().to_result(), why);
         assert_eq!(log.only(&["active", "read"]), [""; 0]);
     }

@@ -115,7 +115,7 @@ fn frames_of_any_size_survive_any_split_and_any_pause() {
             peer.send(rest.split_off(..rest.len().min(random.magnitude(16) as usize)).unwrap());
             test.advance(ms(random.below(2) as u64));
         }
-        peer.end_input();
+        peer.half_close();
         test.advance(secs(1));
         assert!(peer.receive() == stream);
         peer.outcome().unwrap().unwrap();
@@ -138,7 +138,7 @@ fn frames_outlive_their_read_on_other_threads() {
             (batch * 1000..(batch + 1) * 1000).map(|nth| format!("{nth}\n")),
         ));
     }
-    peer.end_input();
+    peer.half_close();
     assert_eq!(checker.join().unwrap(), 50_000);
 }
 

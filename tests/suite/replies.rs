@@ -73,7 +73,7 @@ fn a_half_close_and_a_shutdown_wait_for_tokens_but_not_for_timers() {
         if shutting_down {
             test.handle().shutdown_gracefully(secs(0), secs(1000));
         }
-        peer.end_input();
+        peer.half_close();
         test.advance(secs(999));
         assert!(!peer.output_ended());
         answer(&tokens, 0, "worth the wait");
@@ -89,7 +89,7 @@ fn a_dropped_token_is_an_error_in_its_turn() {
     tokens.borrow_mut().pop();
     assert!(!peer.output_ended());
     answer(&tokens, 0, "first");
-    peer.end_input();
+    peer.half_close();
     assert_eq!(peer.receive(), "first\n");
     assert_fails(peer.outcome().unwrap(), "dropped without an answer");
 }
@@ -130,6 +130,6 @@ fn a_completion_hands_the_handler_back_and_delays_no_close() {
     let peer = TestLoop::new().open(|p| p.handler(probe));
     answered.complete(Ok("done".into()));
     assert_eq!(peer.receive(), "done");
-    peer.end_input();
+    peer.half_close();
     peer.outcome().unwrap().unwrap();
 }

@@ -76,7 +76,7 @@ fn above_a_codec_only_whole_messages_count() {
 
 #[test]
 fn any_progress_of_one_large_write_holds_off_write_idle_and_the_write_timeout() {
-    let (test, log, peer) = watched(Timeouts::new().write_idle(secs(8)).write_timeout(secs(12)));
+    let (test, log, peer) = watched(Timeouts::new().write_idle(secs(8)).delivery_timeout(secs(12)));
     peer.set_window(1);
     peer.channel().write(pattern(MIB).into()).unwrap();
     for _ in 0..50 {
@@ -103,7 +103,7 @@ fn logging_shows_everything_escaped_and_bounded() {
             peer.send("\x1b[2J\n");
             assert_eq!(peer.receive(), "\x1b[2J\n");
             peer.send("x".repeat(10_000) + "\n");
-            peer.end_input();
+            peer.half_close();
         });
         let has = |entry: &str| log.count(&format!("eddyline::logging {entry}"));
         assert_eq!(has(r"read 5 bytes: 1b 5b 32 4a 0a |\x1b[2J\n|"), 1);
@@ -225,4 +225,11 @@ fn a_relay_finishes_a_transfer_in_a_shutdown_and_resets_it_at_the_timeout() {
     assert_eq!(read_to_end(finishing), b"second half");
     done(rig.group.shutdown_gracefully(ms(0), ms(0)));
     assert_eq!(cut.read(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionReset);
+}
+
+#[test]
+fn a_peer_that_has_timed_out_is_not_waited_for() {
+    let (test, _, peer) = watched(Timeouts::new().read_timeout(secs(2)));
+    test.advance(ms(2500));
+    assert_fails(peer.outcome().unwrap(), "timed out");
 }

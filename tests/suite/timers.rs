@@ -183,7 +183,7 @@ fn a_handlers_timers_hand_it_back_and_die_with_the_channel() {
     assert_eq!(peer.receive(), "");
     test.advance(ms(1));
     assert_eq!(peer.receive(), "moved");
-    peer.end_input();
+    peer.half_close();
     assert_eq!(Rc::strong_count(&token), 1);
     test.advance(secs(10));
     assert_eq!(log.count("late"), 0);

@@ -225,7 +225,7 @@ fn a6_a_full_backlog_is_tried_again_until_the_timeout() {
     let listener = UnixListener::bind(&path).unwrap();
     nix::sys::socket::listen(&listener, nix::sys::socket::Backlog::new(0).unwrap()).unwrap();
     let _first = UnixStream::connect(&path).unwrap();
-    let hasty = Bootstrap::new(&rig.group).timeout(ms(50));
+    let hasty = Bootstrap::new(&rig.group).connect_timeout(ms(50));
     let connecting = dial(&rig, &path);
     assert_fails(
         outcome(hasty.connect(&path, |p| p.handler::<Probe>(Log::default().probe()))),

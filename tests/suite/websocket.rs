@@ -175,12 +175,12 @@ fn the_peers_close_is_passed_up_and_answered_and_is_the_last_thing_read() {
     peer.send([masked(CLOSE, b"\x0f\xa0bye"), masked(TEXT, "late")].concat());
     assert_eq!(peer.receive(), unmasked(CLOSE, b"\x0f\xa0"));
     assert_eq!(log.input(), [r#"read Close(Some(Close { code: 4000, reason: "bye" }))"#]);
-    peer.end_input();
+    peer.half_close();
     peer.outcome().unwrap().unwrap();
     assert_eq!(answer_to(&[masked(CLOSE, "")]), (unmasked(CLOSE, "").into(), true));
 
     let (_, peer, _) = server(WebSocket::server());
-    peer.end_input();
+    peer.half_close();
     assert_fails(peer.outcome().unwrap(), "without a WebSocket close frame");
 }
 
@@ -193,10 +193,10 @@ fn a_close_message_waits_for_the_peers_for_a_limited_time() {
             .unwrap();
         test.advance(secs(29));
         peer.send(masked(PONG, "in flight"));
-        assert!(log.count("read Pong") == 1 && !peer.output_ended());
+        assert!(log.count("read Pong") == 1 && !peer.output_ended() && !peer.channel().is_open());
         answers.then(|| peer.send(masked(CLOSE, "")));
         test.advance(secs(2));
-        peer.end_input();
+        peer.half_close();
         assert_eq!(peer.receive(), unmasked(CLOSE, b"\x03\xe8a"));
         assert_eq!(peer.outcome().unwrap().is_ok(), answers);
     }
@@ -284,8 +284,51 @@ fn a_client_sends_no_frame_after_a_wrong_answer() {
         let (test, peer, log, answer) = client();
         peer.send(wire(&answer.replace(from, to)));
         test.advance(secs(31));
-        peer.end_input();
+        peer.half_close();
         assert_fails(peer.outcome().unwrap(), why);
         assert!(peer.receive().is_empty() && log.count("active") == 0);
     }
+}
+
+#[test]
+fn what_a_client_keeps_counts_as_its_output() {
+    for is_accepted in [true, false] {
+        let (test, peer, log, answer) = client();
+        peer.channel().write(Message::Binary(pattern(100_000).into())).unwrap();
+        let flushed = peer.channel().flush();
+        test.run();
+        assert!(!peer.channel().is_writable() && !flushed.is_complete());
+        peer.send(wire(if is_accepted { &answer } else { "HTTP/1.1 403||" }));
+        assert_eq!(test.result(flushed).is_ok(), is_accepted);
+        assert_eq!(peer.channel().is_writable(), is_accepted);
+        assert_eq!(log.count("opened") == 1, is_accepted);
+        peer.half_close();
+        assert_eq!(log.closed().unsent > 100_000, !is_accepted);
+    }
+}
+
+#[test]
+fn an_error_from_below_ends_the_opening_at_once() {
+    let (test, request) = (TestLoop::new(), Request::new(Method::GET, "a", "/").unwrap());
+    let peer = test.open(|p| {
+        let p = p.stage(eddyline::stage::Timeouts::new().read_timeout(secs(2)));
+        p.stage(WebSocket::client(request)).handler(echoing(&Log::default()))
+    });
+    peer.channel().write("kept".into()).unwrap();
+    test.advance(secs(3));
+    assert_fails(peer.outcome().unwrap(), "waiting for input");
+}
+
+#[test]
+fn the_closing_handshake_has_time_for_a_slow_reader() {
+    let (test, peer, log) = server(WebSocket::server());
+    peer.set_window(1000);
+    peer.channel().write(Message::Binary(pattern(60_000).into())).unwrap();
+    peer.channel().write(Message::Close(None)).unwrap();
+    for _ in 0..62 {
+        test.advance(secs(1));
+        peer.receive();
+    }
+    peer.send(masked(CLOSE, ""));
+    assert_eq!(log.input(), ["read Close(None)"]);
 }

@@ -32,7 +32,7 @@ impl Default for Deadline {
 
 impl Deadline {
     #[inline]
-    pub(super) fn note_progress(&mut self) {
+    pub(super) fn restart(&mut self) {
         self.timed = None;
     }
 
@@ -60,9 +60,10 @@ impl ServerCodec {
     /// Starts the clock, if something new is awaited.
     pub(super) fn watch(&mut self, cx: &mut impl WriteContext<Self>) {
         let awaited = self.awaited(cx);
-        if awaited == std::mem::replace(&mut self.deadline.timed, awaited) {
+        if awaited == self.deadline.timed {
             return;
         }
+        self.deadline.timed = awaited;
         let Some(limit) = awaited.map(|awaited| self.deadline.limit(awaited)) else { return };
         if !self.deadline.timer.is_some_and(|timer| cx.reset_timer(timer, limit)) {
             self.deadline.timer = Some(cx.schedule(limit, |this, cx| {

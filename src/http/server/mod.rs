@@ -11,7 +11,7 @@ use deadline::Deadline;
 
 use super::body::{BodyReader, BodyWriter};
 use super::head::HeadReader;
-use super::{Inbound, Outbound, Request, Response};
+use super::{Draining, Inbound, Outbound, Request, Response};
 use crate::{Backlog, ErrorKind, Event, Frame, Payload, Result, Stage, StageContext, WriteContext};
 
 /// Reads requests and writes their responses.
@@ -33,18 +33,6 @@ pub struct ServerCodec {
     /// The clock has been read since the last flush.
     has_fresh_date: bool,
     deadline: Deadline,
-}
-
-/// The [user event](crate::Handler::user_event) that comes in place of `shutdown` or
-/// `input_closed` while an exchange is under way. The channel closes when that is over, so a
-/// handler that streams without end should end its response.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Draining {
-    /// The loop is shutting down.
-    Shutdown,
-    /// The client has ended its output. It may have gone.
-    InputClosed,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -134,13 +122,13 @@ impl Stage for ServerCodec {
     #[inline]
     fn read(&mut self, cx: &mut impl StageContext<Self>, input: Frame) -> Result<()> {
         self.backlog.push(input)?;
-        self.resume(cx)
+        self.pass_up(cx);
+        Ok(())
     }
 
-    #[inline]
     fn resume(&mut self, cx: &mut impl StageContext<Self>) -> Result<()> {
+        self.deadline.restart();
         self.pass_up(cx);
-        self.watch(cx);
         Ok(())
     }
 
@@ -163,6 +151,10 @@ impl Stage for ServerCodec {
         match event {
             Event::Shutdown if self.is_in_exchange() => self.drain(cx, Draining::Shutdown),
             Event::InputClosed => self.end_input(cx),
+            Event::Active => {
+                self.watch(cx);
+                cx.fire(self, event);
+            }
             // A request's framing shows whether it was cut short.
             Event::Error(error) if matches!(error.kind(), ErrorKind::NoCloseNotify) => {}
             event => cx.fire(self, event),

@@ -1,10 +1,10 @@
 //! Requests on their way up.
 
-use super::{Asked, Draining, Reply, Sequel, ServerCodec};
+use super::{Asked, Reply, Sequel, ServerCodec};
 use crate::http::body::BodyReader;
 use crate::http::declared::{Declared, Expectation};
 use crate::http::refusal::Refusal;
-use crate::http::{Inbound, Method, Request, Response, StatusCode, Version};
+use crate::http::{Draining, Inbound, Method, Request, Response, StatusCode, Version, head};
 use crate::{Error, ErrorKind, Event, StageContext};
 
 impl ServerCodec {
@@ -13,13 +13,14 @@ impl ServerCodec {
         while !cx.is_held() {
             match self.next_part(cx) {
                 Ok(Some(part)) => {
-                    self.deadline.note_progress();
+                    self.deadline.restart();
                     cx.fire_read(self, part);
                 }
                 Ok(None) => break,
                 Err(refusal) => self.refuse(cx, refusal.status, refusal.into()),
             }
         }
+        self.watch(cx);
     }
 
     #[inline(always)]
@@ -38,14 +39,18 @@ impl ServerCodec {
         match (self.reply, self.sequel) {
             (Reply::Done, Sequel::Another) => return self.next_head(),
             (Reply::Done, Sequel::Close | Sequel::Drain | Sequel::Cut) => cx.close(),
-            // Only with input in hand: a paused channel would not see its client go.
-            _ if self.backlog.is_empty() => {}
-            _ => {
-                self.is_paused = true;
-                cx.pause_input(true);
-            }
+            _ => self.hold_input(cx),
         }
         Ok(None)
+    }
+
+    /// A paused channel would not see its client go, so it pauses only with input in hand, or if
+    /// even the end of input may be for the next protocol.
+    fn hold_input(&mut self, cx: &mut impl StageContext<Self>) {
+        if self.asked.is_tunnel || self.asked.offers_upgrade || head::has_begun(&mut self.backlog) {
+            self.is_paused = true;
+            cx.pause_input(true);
+        }
     }
 
     #[inline(always)]

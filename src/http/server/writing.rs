@@ -4,7 +4,7 @@ use super::{Reply, Sequel, ServerCodec, date};
 use crate::http::body::{BodyWriter, Framing};
 use crate::http::declared::Declared;
 use crate::http::{Outbound, Response, StatusCode, head};
-use crate::{CloseReason, Error, ErrorKind, Payload, Result, Sink, WriteContext};
+use crate::{Error, ErrorKind, Payload, Result, Sink, WriteContext};
 
 impl ServerCodec {
     #[inline(always)]
@@ -45,9 +45,11 @@ impl ServerCodec {
             return self.inform(cx, response, whole);
         }
         let framing = self.framing(status, &declared, whole.as_ref())?;
-        let sequel =
-            if switches { self.switch(status)? } else { self.persistence(status, framing) };
-        let sequel = if declared.close && !switches { Sequel::Cut } else { sequel };
+        let sequel = match switches {
+            true => self.switch(status)?,
+            false if declared.close => Sequel::Cut,
+            false => self.persistence(status, framing),
+        };
         let is_omitted = self.asked.is_head || status == StatusCode::NOT_MODIFIED;
         let mut body = if is_omitted { BodyWriter::Omitted } else { framing.into() };
         if self.asked.awaits_continue && status.is_success() {
@@ -82,8 +84,7 @@ impl ServerCodec {
         // These may give the length of a body that the handler has not made.
         let only_describes = self.asked.is_head && whole.is_none_or(Payload::is_empty);
         if only_describes || status == StatusCode::NOT_MODIFIED {
-            let empty = whole.filter(|_| status != StatusCode::NOT_MODIFIED).map(|_| 0);
-            return Ok(declared.length.or(empty).map_or(Framing::None, Framing::Length));
+            return Ok(declared.length.map_or(Framing::None, Framing::Length));
         }
         let unknown = if self.asked.is_http_10 { Framing::UntilClose } else { Framing::Chunked };
         Ok(Framing::by_length(declared, whole)?.unwrap_or(unknown))
@@ -176,7 +177,7 @@ impl ServerCodec {
     /// The channel is closing, and the client must not take half an answer for a whole one.
     pub(super) fn abandon_reply(&mut self, cx: &mut impl WriteContext<Self>) -> Result<()> {
         match self.reply {
-            Reply::Due if cx.close_reason() == Some(CloseReason::Failed) => {
+            Reply::Due if cx.close_error().is_some() => {
                 let status = StatusCode::INTERNAL_SERVER_ERROR;
                 return self.respond(cx, Response::refusing(status, "the server has failed"));
             }

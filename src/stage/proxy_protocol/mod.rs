@@ -62,15 +62,14 @@ impl ProxyProtocol {
             }
         }
         let key = cx.key();
-        cx.remove(key);
+        cx.remove_stage(key);
     }
 
     fn fail(&mut self, cx: &mut impl StageContext<Self>, error: Error) {
         self.state = State::Failed;
         cx.fire(self, Event::Error(error.clone()));
-        cx.close_with(error);
         // What has been written so far is for no client.
-        cx.abort();
+        cx.abort_with(error);
     }
 }
 

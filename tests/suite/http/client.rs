@@ -83,7 +83,7 @@ fn pipelined_responses_are_framed_by_their_requests_and_statuses() {
 fn a_body_with_no_length_ends_with_the_connection() {
     let asking = Asking::new(&[Method::GET]);
     assert!(asking.hear("HTTP/1.0 200 OK||all").is_empty());
-    asking.peer.end_input();
+    asking.peer.half_close();
     assert_eq!(asking.hear(""), ["answer 200 all{}"]);
     asking.peer.outcome().unwrap().unwrap();
 }
@@ -106,7 +106,7 @@ fn whatever_leaves_a_request_without_its_whole_answer_is_an_error() {
     ] {
         let asking = Asking::new(&[Method::GET, Method::GET]);
         asking.hear(text);
-        asking.peer.end_input();
+        asking.peer.half_close();
         assert_fails(asking.peer.outcome().unwrap(), why);
         assert_eq!(asking.log.count("error"), 1, "{text}");
     }
@@ -128,4 +128,35 @@ fn what_shares_a_read_with_a_101_goes_to_the_next_pipeline() {
     test.run();
     peer.send(wire("HTTP/1.1 101 Switching Protocols||early"));
     assert_eq!(log.input().last().unwrap(), "read early");
+}
+
+#[test]
+fn a_surplus_response_is_never_the_answer_to_a_later_request() {
+    let (test, log) = (TestLoop::new(), Log::default());
+    let again = log.probe().on_read(|cx, _| cx.write(Outbound::from(request(Method::GET))));
+    let peer = test.open(|p| p.stage(ClientCodec::new()).stage(Aggregator::new()).handler(again));
+    peer.channel().write(request(Method::GET).into()).unwrap();
+    test.run();
+    peer.send(wire("HTTP/1.1 204||HTTP/1.1 204||"));
+    peer.half_close();
+    assert_fails(peer.outcome().unwrap(), "no request");
+    assert_eq!((log.count("read"), shown(&peer.receive()).matches("GET").count()), (1, 1));
+}
+
+#[test]
+fn a_shutdown_waits_for_the_answers_that_are_due() {
+    let asking = Asking::new(&[Method::GET, Method::GET]);
+    asking.test.handle().shutdown_gracefully(secs(0), secs(9));
+    assert_eq!(asking.hear("HTTP/1.1 204||").len(), 1);
+    assert!(asking.log.count("draining") == 1 && !asking.peer.output_ended());
+    assert_eq!(asking.hear("HTTP/1.1 204||").len(), 2);
+    assert!(asking.peer.output_ended());
+}
+
+#[test]
+fn no_request_follows_one_that_asks_for_a_close() {
+    let asking = Asking::new(&[]);
+    asking.write(request(Method::GET).header("Connection", "close").unwrap());
+    assert_eq!(asking.write(request(Method::GET)), "");
+    assert_fails(Err::<(), _>(asking.hear("").concat()), "no more requests");
 }

@@ -21,15 +21,15 @@ fn text_cannot_become_a_field_or_a_line() {
 
 #[test]
 fn a_path_has_no_scheme_host_or_query() {
-    for (target, path, query) in [
-        ("/a/b?c?d", "/a/b", Some("c?d")),
-        ("//a://b", "//a://b", None),
-        ("http://a:80/b?c", "/b", Some("c")),
-        ("http://a?b/c", "/", Some("b/c")),
-        ("*", "*", None),
+    for (target, host, path, query) in [
+        ("/a/b?c?d", "h", "/a/b", Some("c?d")),
+        ("//a://b", "h", "//a://b", None),
+        ("http://u@a:80/b?c", "a:80", "/b", Some("c")),
+        ("http://a?b/c", "a", "/", Some("b/c")),
+        ("*", "h", "*", None),
     ] {
-        let request = Request::new(Method::OPTIONS, "a", target).unwrap();
-        assert_eq!((request.path(), request.query()), (path, query));
+        let request = Request::new(Method::OPTIONS, "h", target).unwrap();
+        assert_eq!((request.host(), request.path(), request.query()), (Some(host), path, query));
     }
 }
 

@@ -180,7 +180,7 @@ fn half_a_request_before_the_end_of_input_is_an_error() {
     for text in ["GET / HT", "PUT / HTTP/1.1|Host: a|Content-Length: 2||x", CHUNKED] {
         let served = Served::repeating(ServerCodec::new());
         served.ask(text);
-        served.peer.end_input();
+        served.peer.half_close();
         assert!(served.output().starts_with("HTTP/1.1 400"));
         assert_fails(served.peer.outcome().unwrap(), "middle");
     }
@@ -219,4 +219,27 @@ fn an_aggregator_joins_bodies_and_refuses_long_ones_before_they_are_sent() {
     ] {
         assert!(matches!(answer(text), (text, true) if text.starts_with("HTTP/1.1 413")));
     }
+}
+
+#[test]
+fn a_pause_from_outside_restarts_the_clock() {
+    let served = Served::by_hand();
+    served.ask(CHUNKED);
+    served.peer.channel().pause_reading();
+    served.test.advance(secs(59));
+    served.peer.channel().resume_reading();
+    served.test.advance(secs(59));
+    assert_eq!(served.output(), "");
+}
+
+#[test]
+fn an_end_that_takes_no_input_is_followed_by_read_complete() {
+    let served = Served::at_head(|cx, _| Ok(cx.pause_reading()));
+    served.ask(GET);
+    served.peer.channel().resume_reading();
+    served.test.run();
+    assert_eq!(
+        served.log.only(&["complete", "read End"]),
+        ["complete", "read End({})", "complete"]
+    );
 }

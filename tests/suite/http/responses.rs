@@ -57,7 +57,8 @@ fn a_request_waits_until_the_one_before_has_been_answered() {
 #[test]
 fn head_gets_the_length_and_not_the_body() {
     let served = Served::by_hand();
-    served.ask(&HEAD.repeat(3));
+    served.ask(&HEAD.repeat(4));
+    assert_eq!(served.write(status(200)), "HTTP/1.1 200 OK||");
     let described = status(200).header("Content-Length", "5").unwrap();
     let expected = "HTTP/1.1 200 OK|content-length: 5||";
     assert_eq!(served.write(status(200).body("hello")), expected);
@@ -169,7 +170,7 @@ fn a_file_is_a_body_whole_or_in_chunks() {
 #[test]
 fn a_shutdown_or_a_half_close_waits_for_the_exchange() {
     let shut_down = |it: &Served| _ = it.test.handle().shutdown_gracefully(Duration::ZERO, secs(9));
-    let half_close = |served: &Served| served.peer.end_input();
+    let half_close = |served: &Served| served.peer.half_close();
     for end in [shut_down, half_close] {
         let (idle, busy) = (Served::by_hand(), Served::by_hand());
         busy.ask(GET);
@@ -210,4 +211,22 @@ fn a_response_has_one_date() {
     let [date] = &dates(status(200))[..] else { panic!("not one date") };
     assert!((before..=SystemTime::now()).contains(&httpdate::parse_http_date(date).unwrap()));
     assert_eq!(dates(status(200).header("date", "own").unwrap()), ["own"]);
+}
+
+#[test]
+fn a_failure_after_a_half_close_gets_500_too() {
+    let failing = |probe: Serving| probe.on("draining", |_| Err(Error::other("failed")));
+    let served = Served::new(ServerCodec::new(), failing);
+    served.ask(&format!("{GET}|"));
+    served.peer.half_close();
+    assert!(served.output().starts_with("HTTP/1.1 500"));
+}
+
+#[test]
+fn a_half_close_behind_a_connect_is_left_for_the_tunnel() {
+    let served = Served::by_hand();
+    served.ask("CONNECT a:443 HTTP/1.1|Host: a:443||");
+    served.peer.half_close();
+    assert_eq!(served.write(status(200)), "HTTP/1.1 200 OK||");
+    assert!(!served.peer.output_ended());
 }

@@ -161,6 +161,8 @@ impl<I: Debug, O> Handler for Probe<I, O> {
             Err(other) if other.is::<eddyline::http::Draining>() => self.event(cx, "draining"),
             #[cfg(feature = "http")]
             Err(other) if other.is::<eddyline::http::Interim>() => self.event(cx, "interim"),
+            #[cfg(feature = "http")]
+            Err(other) if other.is::<eddyline::http::Response>() => self.event(cx, "opened"),
             Err(other) => self.event(cx, other.downcast_ref::<&str>().unwrap()),
         }
     }

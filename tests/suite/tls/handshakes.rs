@@ -125,7 +125,7 @@ fn s4_a_stalled_handshake_times_out_and_its_output_is_reported() {
     assert!(!peer.output_ended());
     test.advance(ms(1));
     assert!(peer.output_ended() && peer.receive().is_empty());
-    peer.end_input();
+    peer.half_close();
     assert_fails(log.closed().to_result(), "waiting for the TLS handshake");
     assert_eq!(log.closed().unsent, 6);
 }
@@ -137,7 +137,7 @@ fn a_peer_that_does_not_speak_tls_is_named_as_such() {
         let peer = TestLoop::new()
             .open(|p| p.stage(acceptor().stage()).handler::<Probe>(Log::default().probe()));
         peer.send(input);
-        peer.end_input();
+        peer.half_close();
         assert_fails(peer.outcome().unwrap(), why);
     }
 }

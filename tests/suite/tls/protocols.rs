@@ -44,7 +44,7 @@ fn a_client_that_leaves_between_requests_needs_no_close_notify() {
     client.write(wire("GET / HTTP/1.1|Host: a||"));
     client.exchange();
     assert!(shown(&client.plaintext).starts_with("HTTP/1.1 426"));
-    client.peer.end_input();
+    client.peer.half_close();
     client.peer.outcome().unwrap().unwrap();
 }
 
@@ -63,7 +63,7 @@ fn a_body_that_ends_with_the_connection_needs_close_notify() {
             server.send(client.receive());
             client.send(server.receive());
         }
-        client.end_input();
+        client.half_close();
         assert_eq!(log.count("read Head"), 1);
         assert_eq!(log.count("read End") == 1, is_whole);
         assert_eq!(client.outcome().unwrap().is_ok(), is_whole);

@@ -29,7 +29,7 @@ fn s1_s5_finished_data_and_close_notify_in_one_segment_still_get_a_reply() {
     );
     assert_eq!(log.count("read 1000"), 100);
     assert!(log.all().ends_with(&["complete".into(), "input closed".into()]));
-    client.peer.end_input();
+    client.peer.half_close();
     assert_eq!(log.closed().reason, eddyline::CloseReason::PeerClosed);
     log.closed().to_result().unwrap();
 }
@@ -55,7 +55,7 @@ fn s2_an_end_without_close_notify_is_an_error_after_the_verified_data() {
         client.write("last\n");
         let records = client.records();
         client.peer.send(&records[..cut]);
-        client.peer.end_input();
+        client.peer.half_close();
         assert_eq!(log.input().len(), 2);
         assert_eq!(log.input()[0], "read whole");
         assert_fails(log.closed().to_result(), "may be truncated");
@@ -67,7 +67,7 @@ fn a_handler_that_lets_truncation_pass_gets_the_end_of_input() {
     let log = Log::default();
     let mut client = lines(ChannelOptions::new(), log.probe().tolerating_errors()).greet();
     client.exchange();
-    client.peer.end_input();
+    client.peer.half_close();
     assert_eq!((log.count("error"), log.count("input closed")), (1, 1));
     log.closed().to_result().unwrap();
 }
@@ -83,7 +83,7 @@ fn a_forged_record_ends_the_channel_after_the_data_before_it() {
     client.peer.send(records);
     assert_eq!(log.only(&["read "]), ["read good"]);
     assert_fails(client.receive(), "BadRecordMac");
-    client.peer.end_input();
+    client.peer.half_close();
     assert_fails(log.closed().to_result(), "TLS: cannot decrypt");
 }
 
@@ -104,7 +104,7 @@ fn s3_output_before_the_handshake_counts_and_leaves_encrypted_before_the_close()
             client.exchange();
             assert!(client.plaintext == pattern(MIB) && client.saw_close_notify);
             assert!(client.peer.output_ended());
-            client.peer.end_input();
+            client.peer.half_close();
             log.closed().to_result().unwrap();
         }
     }
@@ -260,7 +260,8 @@ fn misuse_of_the_spool_is_reported() {
         let p = p.stage(tls.stage());
         let key = p.key();
         p.handler::<Probe>(
-            log.probe().on("active", move |cx| cx.write("secret".into()).map(|()| cx.remove(key))),
+            log.probe()
+                .on("active", move |cx| cx.write("secret".into()).map(|()| cx.remove_stage(key))),
         )
     });
     assert_fails(log.closed().to_result(), "output was not sent");
@@ -281,7 +282,7 @@ fn output_that_a_forged_record_has_doomed_is_reported() {
         let mut records = client.records();
         *records.last_mut().unwrap() ^= 1;
         client.peer.send(records);
-        client.peer.end_input();
+        client.peer.half_close();
         assert_fails(log.closed().to_result(), "TLS: cannot decrypt");
         assert_eq!(log.closed().unsent, 5);
     }
