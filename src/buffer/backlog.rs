@@ -6,6 +6,7 @@
 //! frame is, it borrows just enough, and most of a long one is read straight into its place.
 
 use std::mem;
+use std::ops::ControlFlow::{self, Break, Continue};
 
 use bytes::BufMut;
 
@@ -54,37 +55,44 @@ impl Backlog {
         Ok(())
     }
 
+    /// Calls `step` on the input, which is then never empty, until it breaks or needs more than
+    /// there is. It asks for more by consuming nothing.
+    ///
+    /// To pass messages up from `step`, a stage [takes](mem::take) its backlog out for the call.
+    #[inline(always)]
+    pub fn consume<B>(&mut self, mut step: impl FnMut(&mut Input) -> ControlFlow<B>) -> Option<B> {
+        loop {
+            let (bytes, borrowed) = self.window();
+            let mut input = Input { bytes, expected: 0 };
+            let outcome = input.consume_down_to(borrowed, &mut step);
+            let has_more = self.restore(input.bytes, borrowed, input.expected);
+            if outcome.is_some() {
+                return outcome;
+            }
+            if !has_more {
+                self.compact();
+                return None;
+            }
+        }
+    }
+
     /// The next message, by calls to what could be a [`Decoder::decode`](crate::Decoder::decode).
     /// `None` means that more input has to be pushed.
     ///
     /// # Errors
     /// Those of `decode`.
-    #[inline(always)]
     pub fn decode<T, E>(
         &mut self,
         mut decode: impl FnMut(&mut Input) -> Result<Option<T>, E>,
     ) -> Result<Option<T>, E> {
-        while !self.is_empty() {
-            let (bytes, borrowed) = self.window();
-            let (before, mut input) = (bytes.len(), Input { bytes, expected: 0 });
-            let decoded = decode(&mut input);
-            let progressed = input.len() < before;
-            let has_more = self.restore(input.bytes, borrowed, input.expected);
-            if !matches!(decoded, Ok(None)) {
-                return decoded;
-            }
-            if !progressed && !has_more {
-                break;
-            }
-        }
-        self.compact();
-        Ok(None)
+        let step = |input: &mut Input| decode(input).transpose().map_or(Continue(()), Break);
+        self.consume(step).transpose()
     }
 
     /// The bytes at the front as one slice, and how many at its end are borrowed. No frame should
     /// start among those, or it would pin the copy. [`restore`](Self::restore) must follow.
     #[inline]
-    pub(crate) fn window(&mut self) -> (View, usize) {
+    fn window(&mut self) -> (View, usize) {
         if self.joined.filled().is_empty() {
             (mem::take(&mut self.fresh), 0)
         } else {
@@ -103,7 +111,7 @@ impl Backlog {
 
     /// Takes back the unconsumed end of a window. Returns whether another window is worth a try.
     #[inline]
-    pub(crate) fn restore(&mut self, rest: View, borrowed: usize, expected: usize) -> bool {
+    fn restore(&mut self, rest: View, borrowed: usize, expected: usize) -> bool {
         self.expected = expected;
         if self.joined.filled().is_empty() {
             self.fresh = rest;
@@ -132,7 +140,7 @@ impl Backlog {
 
     /// Lets go of the newest read's buffer, so that a partial frame costs only its own size.
     #[inline]
-    pub(crate) fn compact(&mut self) {
+    fn compact(&mut self) {
         let fresh = mem::take(&mut self.fresh);
         if !fresh.is_empty() || !self.joined.filled().is_empty() {
             self.join(&fresh);

@@ -61,7 +61,7 @@ impl Frame {
     }
 
     /// Copies `bytes` into pooled memory, where `edit` can change them: to unmask them, say.
-    #[inline]
+    #[inline(always)]
     pub fn copy_and_edit(bytes: &[u8], edit: impl FnOnce(&mut [u8])) -> Self {
         if bytes.is_empty() { Self::default() } else { Appender::edited(bytes, edit).into_frame() }
     }

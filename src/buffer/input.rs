@@ -1,14 +1,14 @@
 //! What a decoder consumes.
 
-use std::ops::Deref;
+use std::ops::{ControlFlow, Deref};
 
 use super::{Frame, View};
 
 /// The bytes that a [`Decoder`](crate::Decoder) has yet to consume. Derefs to `[u8]`.
 #[derive(Debug)]
 pub struct Input {
-    pub(crate) bytes: View,
-    pub(crate) expected: usize,
+    pub(super) bytes: View,
+    pub(super) expected: usize,
 }
 
 impl Input {
@@ -38,6 +38,23 @@ impl Input {
     #[inline]
     pub fn need(&mut self, len: usize) {
         self.expected = len;
+    }
+
+    /// Calls `step` until it breaks, consumes nothing, or has left no more than `rest` bytes.
+    #[inline(always)]
+    pub(super) fn consume_down_to<B>(
+        &mut self,
+        rest: usize,
+        step: &mut impl FnMut(&mut Self) -> ControlFlow<B>,
+    ) -> Option<B> {
+        let (_credit, mut before) = (self.bytes.credit(), usize::MAX);
+        while rest < self.len() && self.len() < before {
+            before = self.len();
+            if let ControlFlow::Break(outcome) = step(self) {
+                return Some(outcome);
+            }
+        }
+        None
     }
 }
 

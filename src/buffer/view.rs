@@ -99,7 +99,7 @@ pub struct Appender {
 pub(crate) type Room<'a> = Limit<&'a mut Appender>;
 
 impl Appender {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with_capacity(capacity: usize) -> Self {
         let block = Block::new(checked_len(capacity) as usize);
         let memory = block.memory();
@@ -107,10 +107,10 @@ impl Appender {
         Self { filled, capacity: memory.len().min(MAX_LEN) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn edited(bytes: &[u8], edit: impl FnOnce(&mut [u8])) -> Self {
         let mut copy = Self::with_capacity(bytes.len());
-        copy.extend(bytes);
+        assert!(copy.try_extend(bytes));
         // SAFETY: the bytes are initialised, and nothing else refers to their new block.
         edit(unsafe { slice::from_raw_parts_mut(copy.filled.start.as_ptr(), copy.filled.len) });
         copy
@@ -126,6 +126,7 @@ impl Appender {
         &self.filled
     }
 
+    #[inline]
     pub(crate) fn into_frame(self) -> Frame {
         self.filled.into()
     }

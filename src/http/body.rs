@@ -5,7 +5,7 @@ use super::declared::Declared;
 use super::head::put_fields;
 use super::refusal::Refusal;
 use super::{Headers, Inbound};
-use crate::{Backlog, Error, Frame, Input, Payload, Result, Sink};
+use crate::{Error, Frame, Input, Payload, Result, Sink};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Framing {
@@ -53,16 +53,12 @@ impl BodyReader {
         matches!(self, Self::Length(0))
     }
 
-    #[inline]
-    pub(super) fn next<H>(&mut self, backlog: &mut Backlog) -> Result<Option<Inbound<H>>, Refusal> {
-        if self.is_exhausted() {
-            return Ok(Some(Inbound::End(Headers::new())));
-        }
-        backlog.decode(|input| match self {
+    pub(super) fn decode<H>(&mut self, input: &mut Input) -> Result<Option<Inbound<H>>, Refusal> {
+        match self {
             Self::Length(left) => Ok(Some(Inbound::Body(take_up_to(left, input)))),
             Self::Chunked(chunks) => chunks.decode(input),
             Self::UntilClose => Ok(Some(Inbound::Body(input.split_to(input.len())))),
-        })
+        }
     }
 }
 

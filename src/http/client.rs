@@ -84,11 +84,14 @@ impl ClientCodec {
     fn step(&mut self, cx: &mut impl StageContext<Self>) -> Result<bool, Refusal> {
         match &mut self.reading {
             Reading::Head => return self.read_head(cx),
-            Reading::Body(body, next) => match (body.next(&mut self.backlog)?, *next) {
-                (Some(Inbound::End(trailers)), next) => self.end(cx, trailers, next),
-                (Some(part), _) => cx.fire_read(self, part),
-                (None, _) => return Ok(false),
-            },
+            &mut Reading::Body(BodyReader::Length(0), next) => self.end(cx, Headers::new(), next),
+            Reading::Body(body, next) => {
+                match (self.backlog.decode(|it| body.decode(it))?, *next) {
+                    (Some(Inbound::End(trailers)), next) => self.end(cx, trailers, next),
+                    (Some(part), _) => cx.fire_read(self, part),
+                    (None, _) => return Ok(false),
+                }
+            }
             Reading::Switched => cx.pause_input(true),
         }
         Ok(true)

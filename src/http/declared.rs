@@ -66,7 +66,7 @@ impl Declared {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn note(&mut self, name: &[u8], value: &[u8]) -> Result<(), Refusal> {
         static HOST: Alphabet = Alphabet::with(b"-._~!$&'()*+,;=%:[]");
         if is(name, "host") {

@@ -37,7 +37,7 @@ impl Default for HeadReader {
 }
 
 impl HeadReader {
-    #[inline]
+    #[inline(always)]
     pub(super) fn request(&mut self, input: &mut Input) -> Parsed<Request> {
         let Some(bytes) = self.worth_parsing(input) else { return Ok(None) };
         let mut fields = [const { MaybeUninit::uninit() }; MAX_FIELDS];
@@ -100,7 +100,7 @@ impl HeadReader {
     }
 
     /// Consumes a head, and returns its first line and its fields.
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, input: &mut Input, len: usize) -> (Frame, Headers) {
         (self.searched, self.parsed) = (0, 0);
         let blank_len = if input[len - 2] == b'\r' { 2 } else { 1 };

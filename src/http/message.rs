@@ -146,7 +146,7 @@ impl Response {
     ///
     /// # Errors
     /// As for [`Headers::append`].
-    #[inline]
+    #[inline(always)]
     pub fn header(mut self, name: impl AsRef<str>, value: impl AsRef<[u8]>) -> Result<Self> {
         self.headers.append(name, value).map(|()| self)
     }

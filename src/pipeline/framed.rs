@@ -1,6 +1,7 @@
 //! The stage that runs a wire format.
 
-use std::fmt;
+use std::ops::ControlFlow::{Break, Continue};
+use std::{fmt, mem};
 
 use super::{Decoder, Encoder, Event, Stage, StageContext, WriteContext};
 use crate::buffer::{Backlog, Frame, Input, Payload, Room};
@@ -20,43 +21,34 @@ impl<C: Decoder + Encoder> Framed<C> {
 
     #[inline(always)]
     fn decode_backlog(&mut self, cx: &mut impl StageContext<Self>) {
-        while !cx.is_held() {
-            let (bytes, borrowed) = self.backlog.window();
-            let mut input = Input { bytes, expected: 0 };
-            self.decode_window(cx, &mut input, borrowed);
-            if !self.backlog.restore(input.bytes, borrowed, input.expected) {
-                break;
-            }
-        }
-        if !cx.is_held() {
-            self.backlog.compact();
-        }
+        let mut backlog = mem::take(&mut self.backlog);
+        backlog.consume(
+            #[inline(always)]
+            |input| {
+                if cx.is_held() {
+                    return Break(());
+                }
+                self.decode_one(cx, input);
+                Continue(())
+            },
+        );
+        self.backlog = backlog;
     }
 
     #[inline(always)]
-    fn decode_window(
-        &mut self,
-        cx: &mut impl StageContext<Self>,
-        input: &mut Input,
-        borrowed: usize,
-    ) {
-        let _credit = input.bytes.credit();
-        while input.len() > borrowed && !cx.is_held() {
-            let before = input.len();
-            let decoded = self.codec.decode(input);
-            let progressed = input.len() < before;
-            match decoded {
-                Ok(Some(item)) if progressed => cx.fire_read(self, item),
-                Ok(None) if progressed => {}
-                Ok(None) => break,
-                Err(error) if progressed => cx.fire(self, Event::Error(error)),
-                stuck => {
-                    let error = stuck.err().unwrap_or_else(|| {
-                        Error::invalid("a decoder made a message out of no input")
-                    });
-                    cx.fire(self, Event::Error(error.clone()));
-                    cx.close_with(error);
-                }
+    fn decode_one(&mut self, cx: &mut impl StageContext<Self>, input: &mut Input) {
+        let before = input.len();
+        let decoded = self.codec.decode(input);
+        let progressed = input.len() < before;
+        match decoded {
+            Ok(Some(item)) if progressed => cx.fire_read(self, item),
+            Ok(None) => {}
+            Err(error) if progressed => cx.fire(self, Event::Error(error)),
+            stuck => {
+                let no_input = || Error::invalid("a decoder made a message out of no input");
+                let error = stuck.err().unwrap_or_else(no_input);
+                cx.fire(self, Event::Error(error.clone()));
+                cx.close_with(error);
             }
         }
     }

@@ -115,7 +115,7 @@ impl Mask {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn copy(mut self, bytes: &[u8]) -> Frame {
         Frame::copy_and_edit(bytes, |copy| self.apply(copy))
     }
@@ -147,14 +147,18 @@ fn close_payload(close: Option<Close>) -> Result<Frame> {
 
 #[inline(always)]
 pub(super) fn put(opcode: Opcode, payload: Frame, role: Role, sink: &mut Sink<'_>) {
-    let (first, masked) = (FINAL | opcode as u8, if role == Role::Client { MASKED } else { 0 });
+    let masked = if role == Role::Client { MASKED } else { 0 };
+    // As one number, since two bytes that are stored apart and then copied together stall the CPU.
+    let start =
+        |len: u8| (u16::from(FINAL | opcode as u8) << 8 | u16::from(masked | len)).to_be_bytes();
     match payload.len() {
-        len @ ..126 => sink.put_slice(&[first, masked | len as u8]),
+        len @ ..126 => sink.put_slice(&start(len as u8)),
         len @ ..0x1_0000 => {
-            sink.put_slice(&[first, masked | TWO_BYTES, (len >> 8) as u8, len as u8])
+            sink.put_slice(&start(TWO_BYTES));
+            sink.put_slice(&(len as u16).to_be_bytes());
         }
         len => {
-            sink.put_slice(&[first, masked | EIGHT_BYTES]);
+            sink.put_slice(&start(EIGHT_BYTES));
             sink.put_slice(&(len as u64).to_be_bytes());
         }
     }

@@ -54,6 +54,15 @@ impl Reader {
         self.partial.is_some()
     }
 
+    /// The common case, which needs no state: a message that is one frame, all of it here.
+    #[inline(always)]
+    pub(super) fn take_whole_binary(&self, input: &mut Input) -> Option<Frame> {
+        let (header, header_len) = Header::parse(input, self.role).ok()??;
+        let fits = header.len <= (input.len() - header_len).min(self.max_len) as u64;
+        let is_whole = header.opcode == Opcode::Binary && header.is_final && self.partial.is_none();
+        if is_whole && fits { Some(take(input, header, header_len)) } else { None }
+    }
+
     #[inline(always)]
     pub(super) fn decode(&mut self, input: &mut Input) -> Decoded {
         if self.partial.as_ref().is_some_and(|partial| partial.frame.is_some()) {
@@ -69,9 +78,6 @@ impl Reader {
             };
         }
         self.admit(header)?;
-        if header.opcode == Opcode::Binary && header.is_final && has_arrived {
-            return Ok(Some(Message::Binary(take(input, header, header_len))));
-        }
         input.advance(header_len);
         let is_text = header.opcode == Opcode::Text;
         let partial = Partial { is_text, bytes: Vec::new(), checked: 0, frame: None };

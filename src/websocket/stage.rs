@@ -1,5 +1,6 @@
 //! A connection from its handshake to its close.
 
+use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 use std::{io, mem};
 
@@ -9,8 +10,8 @@ use super::reader::{Reader, Violation};
 use super::{Close, Message};
 use crate::http::Request;
 use crate::{
-    Backlog, CloseReason, Error, ErrorKind, Event, Frame, Payload, Result, Stage, StageContext,
-    WriteContext,
+    Backlog, CloseReason, Error, ErrorKind, Event, Frame, Input, Payload, Result, Stage,
+    StageContext, WriteContext,
 };
 
 /// With this much output waiting, only the newest ping is answered, once there is room. A channel
@@ -149,21 +150,43 @@ impl WebSocket {
         if self.opening.is_some() {
             self.read_handshake(cx).unwrap_or_else(|error| self.fail(cx, error));
         }
-        while !cx.is_held() && self.opening.is_none() {
-            match self.backlog.decode(|input| self.reader.decode(input)) {
-                Ok(Some(Message::Close(close))) => self.answer_close(cx, close),
-                Ok(Some(message)) => {
-                    if let Message::Ping(payload) = &message {
-                        self.owed_pong = Some(payload.clone());
-                        self.pong_if_room(cx).unwrap_or_else(|error| cx.close_with(error));
-                    }
-                    cx.fire_read(self, message);
+        let mut backlog = mem::take(&mut self.backlog);
+        backlog.consume(
+            #[inline(always)]
+            |input| {
+                if cx.is_held() || self.opening.is_some() {
+                    return Break(());
                 }
-                Ok(None) => break,
-                Err(Violation { code, error }) => {
-                    self.close_with_code(Some(code));
-                    self.fail(cx, error);
+                self.read_frame(cx, input);
+                Continue(())
+            },
+        );
+        self.backlog = backlog;
+    }
+
+    #[inline(always)]
+    fn read_frame(&mut self, cx: &mut impl StageContext<Self>, input: &mut Input) {
+        match self.reader.take_whole_binary(input) {
+            Some(bytes) => cx.fire_read(self, Message::Binary(bytes)),
+            None => self.read_other_frame(cx, input),
+        }
+    }
+
+    #[inline(never)]
+    fn read_other_frame(&mut self, cx: &mut impl StageContext<Self>, input: &mut Input) {
+        match self.reader.decode(input) {
+            Ok(Some(Message::Close(close))) => self.answer_close(cx, close),
+            Ok(Some(message)) => {
+                if let Message::Ping(payload) = &message {
+                    self.owed_pong = Some(payload.clone());
+                    self.pong_if_room(cx).unwrap_or_else(|error| cx.close_with(error));
                 }
+                cx.fire_read(self, message);
+            }
+            Ok(None) => {}
+            Err(Violation { code, error }) => {
+                self.close_with_code(Some(code));
+                self.fail(cx, error);
             }
         }
     }

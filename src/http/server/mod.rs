@@ -51,6 +51,8 @@ struct Asked {
     offers_upgrade: bool,
     is_http_10: bool,
     awaits_continue: bool,
+    /// Bytes came behind the head, so the client is not waiting to be asked for them.
+    has_sent_more: bool,
 }
 
 /// What comes after the exchange. Each overrules those before it.

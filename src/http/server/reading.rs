@@ -1,47 +1,73 @@
 //! Requests on their way up.
 
+use std::mem;
+use std::ops::ControlFlow::{Break, Continue};
+
 use super::{Asked, Reply, Sequel, ServerCodec};
 use crate::http::body::BodyReader;
 use crate::http::declared::{Declared, Expectation};
 use crate::http::refusal::Refusal;
-use crate::http::{Draining, Inbound, Method, Request, Response, StatusCode, Version, head};
-use crate::{Error, ErrorKind, Event, StageContext};
+use crate::http::{
+    Draining, Headers, Inbound, Method, Request, Response, StatusCode, Version, head,
+};
+use crate::{Error, ErrorKind, Event, Input, StageContext};
 
 impl ServerCodec {
     #[inline(always)]
     pub(super) fn pass_up(&mut self, cx: &mut impl StageContext<Self>) {
-        while !cx.is_held() {
-            match self.next_part(cx) {
-                Ok(Some(part)) => {
-                    self.deadline.restart();
-                    cx.fire_read(self, part);
-                }
-                Ok(None) => break,
-                Err(refusal) => self.refuse(cx, refusal.status, refusal.into()),
-            }
+        if self.prepare_for_input(cx) {
+            let mut backlog = mem::take(&mut self.backlog);
+            backlog.consume(
+                #[inline(always)]
+                |input| {
+                    self.read_part(cx, input)
+                        .unwrap_or_else(|it| self.refuse(cx, it.status, it.into()));
+                    if self.prepare_for_input(cx) { Continue(()) } else { Break(()) }
+                },
+            );
+            self.backlog = backlog;
+        }
+        match (self.reply, self.sequel) {
+            _ if cx.is_held() || self.body.is_some() => {}
+            (Reply::Done, Sequel::Another) => {}
+            (Reply::Done, Sequel::Close | Sequel::Drain | Sequel::Cut) => cx.close(),
+            _ => self.hold_input(cx),
         }
         self.watch(cx);
     }
 
+    /// Does what takes no input. Returns whether the next thing does.
     #[inline(always)]
-    fn next_part(
-        &mut self,
-        cx: &mut impl StageContext<Self>,
-    ) -> Result<Option<Inbound<Request>>, Refusal> {
-        if self.asked.awaits_continue {
+    fn prepare_for_input(&mut self, cx: &mut impl StageContext<Self>) -> bool {
+        if self.asked.awaits_continue && !cx.is_held() {
             self.send_continue(cx).unwrap_or_else(|error| cx.close_with(error));
         }
+        if self.body.as_ref().is_some_and(BodyReader::is_exhausted) && !cx.is_held() {
+            self.body = None;
+            cx.fire_read(self, Inbound::End(Headers::new()));
+        }
+        let is_next_due = matches!((self.reply, self.sequel), (Reply::Done, Sequel::Another));
+        !cx.is_held() && (self.body.is_some() || is_next_due)
+    }
+
+    #[inline(always)]
+    fn read_part(
+        &mut self,
+        cx: &mut impl StageContext<Self>,
+        input: &mut Input,
+    ) -> Result<(), Refusal> {
         if let Some(body) = &mut self.body {
-            let part = body.next(&mut self.backlog)?;
-            self.body.take_if(|_| matches!(part, Some(Inbound::End(_))));
-            return Ok(part);
+            let Some(part) = body.decode(input)? else { return Ok(()) };
+            self.body.take_if(|_| matches!(part, Inbound::End(_)));
+            self.deadline.restart();
+            cx.fire_read(self, part);
+        } else if let Some((request, declared)) = self.heads.request(input)? {
+            self.begin_exchange(&request, &declared)?;
+            self.asked.has_sent_more = !input.is_empty();
+            self.deadline.restart();
+            cx.fire_read(self, Inbound::Head(request));
         }
-        match (self.reply, self.sequel) {
-            (Reply::Done, Sequel::Another) => return self.next_head(),
-            (Reply::Done, Sequel::Close | Sequel::Drain | Sequel::Cut) => cx.close(),
-            _ => self.hold_input(cx),
-        }
-        Ok(None)
+        Ok(())
     }
 
     /// A paused channel would not see its client go, so it pauses only with input in hand, or if
@@ -51,14 +77,6 @@ impl ServerCodec {
             self.is_paused = true;
             cx.pause_input(true);
         }
-    }
-
-    #[inline(always)]
-    fn next_head(&mut self) -> Result<Option<Inbound<Request>>, Refusal> {
-        let head = self.backlog.decode(|input| self.heads.request(input))?;
-        let Some((request, declared)) = head else { return Ok(None) };
-        self.begin_exchange(&request, &declared)?;
-        Ok(Some(Inbound::Head(request)))
     }
 
     #[inline(always)]
@@ -76,6 +94,7 @@ impl ServerCodec {
             offers_upgrade: declared.upgrade && !is_http_10,
             is_http_10,
             awaits_continue: expectation.is_some() && !body.is_exhausted(),
+            has_sent_more: false,
         };
         (self.body, self.reply) = (Some(body), Reply::Due);
         if !declared.persists(request.version) {

@@ -31,7 +31,7 @@ impl ServerCodec {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn start(
         &mut self,
         cx: &mut impl WriteContext<Self>,
@@ -93,7 +93,7 @@ impl ServerCodec {
     #[inline]
     fn persistence(&self, status: StatusCode, framing: Framing) -> Sequel {
         // A client that is not told to continue may send its body or not.
-        let is_body_in_doubt = self.asked.awaits_continue && self.backlog.is_empty();
+        let is_body_in_doubt = self.asked.awaits_continue && !self.asked.has_sent_more;
         if is_body_in_doubt && !status.is_success() {
             Sequel::Cut
         } else if framing == Framing::UntilClose {
