@@ -5,7 +5,7 @@ use std::process::Command;
 
 use eddyline::Bootstrap;
 use eddyline::http::{Aggregator, ClientCodec, Method, Outbound, Request, Response, Whole};
-use eddyline::websocket::{Message, WebSocket};
+use eddyline::websocket::{Close, Message, WebSocket};
 
 use crate::program::{Program, python, python_command};
 use crate::support::example::{Running, start};
@@ -106,8 +106,9 @@ fn pythons_websocket_server() {
     let sent = ["grüße".into(), Message::Binary(pattern(70_000).into())];
     sent.iter().for_each(|message| channel.write(message.clone()).unwrap());
     eventually(|| rig.log.count("read") == 2);
-    channel.write(Message::Close(None)).unwrap();
+    let close = Message::Close(Some(Close { code: Close::NORMAL, reason: String::new() }));
+    channel.write(close.clone()).unwrap();
     done(channel.closed());
-    let expected = sent.into_iter().chain([Message::Close(None)]).map(|it| format!("read {it:?}"));
+    let expected = sent.into_iter().chain([close]).map(|it| format!("read {it:?}"));
     assert!(rig.log.input().into_iter().eq(expected));
 }
