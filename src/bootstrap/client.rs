@@ -23,6 +23,28 @@ use crate::transport::adopt_stream;
 ///
 /// A bootstrap keeps its group alive, so one that is kept inside a handler should be made from
 /// that handler's loop.
+///
+/// ```
+/// # use eddyline::{Context, Frame, Handler, Result};
+/// # struct Echo;
+/// # impl Handler for Echo {
+/// #     type In = Frame;
+/// #     type Out = Frame;
+/// #     fn read(&mut self, cx: &mut Context<'_, Self>, bytes: Frame) -> Result<()> {
+/// #         cx.write(bytes)
+/// #     }
+/// # }
+/// use eddyline::{Bootstrap, EventLoopGroup};
+///
+/// let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
+/// let bootstrap = Bootstrap::new(EventLoopGroup::new()?);
+/// let channel = bootstrap.connect(listener.local_addr()?, |p| p.handler(Echo)).wait()?;
+/// channel.write("hello".into()).map_err(|refused| refused.error)?;
+/// channel.close_output();
+/// assert_eq!(std::io::read_to_string(listener.accept()?.0)?, "hello");
+/// channel.closed().wait()?;
+/// # Ok::<(), eddyline::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Bootstrap {

@@ -27,6 +27,27 @@ use crate::transport::{Acceptor, adopt_listener};
 /// | One loop of a group accepts, and all of them serve | `new(&group)` |
 /// | A boss accepts, and workers serve | `new(&workers).boss(&boss)` |
 /// | Each loop accepts for itself | `new(&group).listener_per_loop()` |
+///
+/// ```
+/// # use eddyline::{Context, Frame, Handler, Result};
+/// # struct Echo;
+/// # impl Handler for Echo {
+/// #     type In = Frame;
+/// #     type Out = Frame;
+/// #     fn read(&mut self, cx: &mut Context<'_, Self>, bytes: Frame) -> Result<()> {
+/// #         cx.write(bytes)
+/// #     }
+/// # }
+/// use eddyline::{EventLoopGroup, ServerBootstrap};
+///
+/// let server = ServerBootstrap::new(EventLoopGroup::new()?)
+///     .max_connections(10_000)
+///     .pipeline(|p| p.handler(Echo))
+///     .bind("127.0.0.1:0")?;
+/// println!("listening on {}", server.local_addr());
+/// server.close().wait()?;
+/// # Ok::<(), eddyline::Error>(())
+/// ```
 #[must_use]
 pub struct ServerBootstrap {
     workers: EventLoopGroup,

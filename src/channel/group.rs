@@ -27,6 +27,26 @@ const HIGH_WATERMARK: usize = 1024 * 1024;
 /// with a member's direct writes, but a member's close waits for them. Members leave by themselves
 /// when they close, or when their pipeline no longer takes the messages. One that is too slow
 /// is aborted at [its cap](crate::ChannelOptions::max_pending), rather than miss messages.
+///
+/// ```
+/// # use eddyline::{Context, Frame, Handler, Result};
+/// # struct Echo;
+/// # impl Handler for Echo {
+/// #     type In = Frame;
+/// #     type Out = Frame;
+/// #     fn read(&mut self, cx: &mut Context<'_, Self>, bytes: Frame) -> Result<()> {
+/// #         cx.write(bytes)
+/// #     }
+/// # }
+/// let (test, group) = (eddyline::testing::TestLoop::new(), eddyline::ChannelGroup::new());
+/// let peers = [(); 3].map(|()| test.open(|p| p.handler(Echo)));
+/// for peer in &peers {
+///     group.insert(peer.channel().clone());
+/// }
+/// group.write(Frame::from("news")).unwrap();
+/// test.run();
+/// assert!(peers.iter().all(|peer| peer.receive() == "news"));
+/// ```
 pub struct ChannelGroup<M>(Arc<Inner<M>>);
 
 struct Inner<M> {

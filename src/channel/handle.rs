@@ -20,6 +20,29 @@ use crate::state::{ChannelId, ChannelState, Shared};
 /// What one thread does through handles takes effect in that order. A handler's own `cx.write` is
 /// not queued, so it overtakes writes through a handle that are still on their way to the loop.
 /// No call runs a handler before it returns. Dropping a handle leaves the channel open.
+///
+/// ```
+/// # use eddyline::{Context, Frame, Handler, Result};
+/// # struct Echo;
+/// # impl Handler for Echo {
+/// #     type In = Frame;
+/// #     type Out = Frame;
+/// #     fn read(&mut self, cx: &mut Context<'_, Self>, bytes: Frame) -> Result<()> {
+/// #         cx.write(bytes)
+/// #     }
+/// # }
+/// let test = eddyline::testing::TestLoop::new();
+/// let peer = test.open(|p| p.handler(Echo));
+///
+/// let channel = peer.channel().clone();
+/// std::thread::spawn(move || channel.write("from afar".into())).join().unwrap().unwrap();
+/// test.run();
+/// assert_eq!(peer.receive(), "from afar");
+///
+/// let written = peer.channel().call(|_: &mut Echo, cx| Ok(cx.bytes_written()));
+/// assert_eq!(test.result(written)?, 9);
+/// # Ok::<(), eddyline::Error>(())
+/// ```
 pub struct Channel<M> {
     pub(super) shared: Arc<Shared>,
     type_version: u64,
@@ -231,11 +254,11 @@ impl<M> Channel<M> {
     /// promise, and completes it when, say, the peer's reply has come.
     pub fn ask<H: Handler, T: Send + 'static>(
         &self,
-        callback: impl FnOnce(&mut H, &mut Context<'_, H>, Promise<T>) -> Result<()> + Send + 'static,
+        start: impl FnOnce(&mut H, &mut Context<'_, H>, Promise<T>) -> Result<()> + Send + 'static,
     ) -> Completion<T> {
         let asked = self.call(|handler, cx| {
             let (promise, answer) = Promise::new();
-            callback(handler, cx, promise).map(|()| answer)
+            start(handler, cx, promise).map(|()| answer)
         });
         asked.flatten()
     }

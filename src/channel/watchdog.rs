@@ -11,8 +11,8 @@ use crate::state::{Input, Output};
 /// The kernel's send queue shrinks without telling anyone, so it is sampled. A timeout therefore
 /// comes up to a quarter late, and never early.
 const SAMPLES_PER_TIMEOUT: u32 = 4;
-/// In a shutdown or after a timeout, a peer that has acknowledged everything and has been silent for
-/// this long is not waited for: an idle or dead client may never answer the FIN.
+/// In a shutdown or after a timeout, a peer that has acknowledged everything and has been silent
+/// for this long is not waited for: an idle or dead client may never answer the FIN.
 const SILENCE_IN_A_HURRY: Duration = Duration::from_millis(100);
 /// A last acknowledgement usually takes one round trip.
 const FIRST_LOOK: Duration = Duration::from_millis(1);

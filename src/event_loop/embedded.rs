@@ -20,6 +20,13 @@ use crate::promise::Completion;
 /// While it exists, its thread cannot [`wait`](Completion::wait); use
 /// [`run_until`](Self::run_until). Dropping it shuts it down gracefully, which takes up to 15
 /// seconds if channels are slow to drain.
+///
+/// ```
+/// let mut embedded = eddyline::EmbeddedLoop::new()?;
+/// let thread = embedded.handle().submit(|_| std::thread::current().id())?;
+/// assert_eq!(embedded.run_until(thread)?, std::thread::current().id());
+/// # Ok::<(), eddyline::Error>(())
+/// ```
 pub struct EmbeddedLoop {
     reactor: Reactor,
     descriptor: OwnedFd,

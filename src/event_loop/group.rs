@@ -18,6 +18,15 @@ pub(super) type Chooser = Box<dyn Fn(&[EventLoop]) -> usize + Send + Sync>;
 /// Clones, servers and bootstraps share the group. When the last of them is dropped, the group
 /// shuts down gracefully, with a timeout of 15 seconds, and the drop waits for that. On one of the
 /// group's own threads it does not wait.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let group = eddyline::EventLoopGroup::builder().loops(2).thread_name("network").build()?;
+/// group.next().execute(|_| println!("on a loop"))?;
+/// group.shutdown_gracefully(Duration::ZERO, Duration::from_secs(5)).wait()?;
+/// # Ok::<(), eddyline::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct EventLoopGroup {
     loops: Arc<Loops>,

@@ -13,6 +13,30 @@ use crate::sys::Interest;
 /// Events are level-triggered: a callback is repeated every turn until it has read, written or
 /// dropped its interest. A hang-up or an error arrives as readiness, and the I/O call reports it.
 /// A callback that returns an error or panics removes the source.
+///
+/// ```
+/// use std::io::{PipeReader, Write};
+///
+/// use eddyline::{EmbeddedLoop, Interest, Result, Source, SourceContext};
+///
+/// struct Once;
+///
+/// impl Source for Once {
+///     type Io = PipeReader;
+///
+///     fn readable(&mut self, cx: &SourceContext<'_, PipeReader>) -> Result<()> {
+///         println!("there is something to read");
+///         cx.local_loop().deregister(cx.id());
+///         Ok(())
+///     }
+/// }
+///
+/// let (mut embedded, (reader, mut writer)) = (EmbeddedLoop::new()?, std::io::pipe()?);
+/// embedded.enter(|local| local.register(reader, Interest::READ, Once))??;
+/// writer.write_all(b"!")?;
+/// assert!(embedded.turn(None)?);
+/// # Ok::<(), eddyline::Error>(())
+/// ```
 pub trait Source: Sized + 'static {
     /// The owner of the descriptor, which has to be non-blocking.
     type Io: AsFd + 'static;

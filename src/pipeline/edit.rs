@@ -124,7 +124,8 @@ impl ChannelState {
     /// ```
     /// use eddyline::codec::Lines;
     /// use eddyline::stage::Relay;
-    /// use eddyline::{Context, Frame, Framed, Handler, Pipeline, PipelineBuilder, Result, StageKey};
+    /// use eddyline::{Context, Frame, Framed, Handler, Result, StageKey};
+    /// use eddyline::{Pipeline, PipelineBuilder};
     ///
     /// /// Reads one line, and relays all that follows it.
     /// struct Gate(StageKey<Framed<Lines>>);

@@ -11,6 +11,28 @@ use crate::state::Closed;
 /// Each channel has a handler of its own, which never leaves the channel's loop and so need not be
 /// `Send`. Callbacks run one at a time and must not block. An error that one returns goes to
 /// [`error`](Self::error). A panic closes this channel and no other.
+///
+/// ```
+/// use eddyline::codec::Lines;
+/// use eddyline::{Context, Frame, Handler, Result};
+///
+/// struct Numberer(u64);
+///
+/// impl Handler for Numberer {
+///     type In = Frame;
+///     type Out = String;
+///
+///     fn read(&mut self, cx: &mut Context<'_, Self>, line: Frame) -> Result<()> {
+///         self.0 += 1;
+///         cx.write(format!("{} {}", self.0, line.escape_ascii()))
+///     }
+/// }
+///
+/// let test = eddyline::testing::TestLoop::new();
+/// let peer = test.open(|p| p.codec(Lines::new()).handler(Numberer(0)));
+/// peer.send("one\ntwo\n");
+/// assert_eq!(peer.receive(), "1 one\n2 two\n");
+/// ```
 #[allow(unused_variables)]
 pub trait Handler: Sized + 'static {
     /// What the pipeline below delivers.

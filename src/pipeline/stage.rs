@@ -36,6 +36,45 @@ pub enum Event {
 /// A stage that can make several messages of one has to check
 /// [`is_held`](crate::ChannelState::is_held) before each, and keep the rest for
 /// [`resume`](Self::resume).
+///
+/// ```
+/// # use eddyline::{Context, Frame, Handler, Result};
+/// # struct Echo;
+/// # impl Handler for Echo {
+/// #     type In = Frame;
+/// #     type Out = Frame;
+/// #     fn read(&mut self, cx: &mut Context<'_, Self>, bytes: Frame) -> Result<()> {
+/// #         cx.write(bytes)
+/// #     }
+/// # }
+/// use eddyline::codec::Lines;
+/// use eddyline::{Stage, StageContext, WriteContext};
+///
+/// struct DropComments;
+///
+/// impl Stage for DropComments {
+///     type ReadIn = Frame;
+///     type ReadOut = Frame;
+///     type WriteIn = Frame;
+///     type WriteOut = Frame;
+///
+///     fn read(&mut self, cx: &mut impl StageContext<Self>, line: Frame) -> Result<()> {
+///         if !line.starts_with(b";") {
+///             cx.fire_read(self, line);
+///         }
+///         Ok(())
+///     }
+///
+///     fn write(&mut self, cx: &mut impl WriteContext<Self>, line: Frame) -> Result<()> {
+///         cx.write(line)
+///     }
+/// }
+///
+/// let test = eddyline::testing::TestLoop::new();
+/// let peer = test.open(|p| p.codec(Lines::new()).stage(DropComments).handler(Echo));
+/// peer.send("; unheard\nheard\n");
+/// assert_eq!(peer.receive(), "heard\n");
+/// ```
 #[allow(unused_variables)]
 #[diagnostic::on_unimplemented(
     note = "a codec is added with `codec`, and `Framed::new(codec)` makes a stage of it for an edit"

@@ -24,6 +24,13 @@ pub struct Promise<T>(Option<Arc<Mailbox<T>>>);
 ///
 /// [`wait`](Self::wait) for it, give it a [listener](Self::on_complete), or `.await` it on any
 /// executor. Dropping it cancels nothing.
+///
+/// ```
+/// let (promise, completion) = eddyline::Promise::new();
+/// std::thread::spawn(|| promise.complete(Ok(42)));
+/// assert_eq!(completion.wait()?, 42);
+/// # Ok::<(), eddyline::Error>(())
+/// ```
 pub struct Completion<T>(Arc<Mailbox<T>>);
 
 struct Mailbox<T> {

@@ -5,7 +5,6 @@
 mod frame;
 mod handshake;
 mod message;
-mod opening;
 mod reader;
 mod stage;
 

@@ -33,7 +33,8 @@ def check_http():
 
 async def check_websocket():
     async with connect(f"ws://{address}/ws", max_size=None) as socket:
-        for message in ["", "grüße", os.urandom(126), os.urandom(3_000_000)]:
+        for message in ("", "grüße", os.urandom(126), os.urandom(3_000_000)):
+            assert isinstance(message, (str, bytes))
             await socket.send(message)
             assert await socket.recv() == message
         await socket.send(["in ", "fragments"])

@@ -200,3 +200,35 @@ mod stalling {
         assert_fails(outcome(connecting), "the channel is closed");
     }
 }
+
+#[test]
+fn no_delay_is_on_unless_it_is_turned_off() {
+    let rig = Rig::new();
+    let address = rig.serve::<Frame, _>(|p, probe| p.handler(probe));
+    for (options, expected) in
+        [(ChannelOptions::new(), true), (ChannelOptions::new().no_delay(false), false)]
+    {
+        let (stream, log) = (connect(address), rig.log.clone());
+        stream.set_nodelay(!expected).unwrap();
+        let bootstrap = Bootstrap::new(&rig.group).options(options);
+        done(
+            bootstrap.adopt(stream.try_clone().unwrap(), move |p| p.handler::<Probe>(log.probe())),
+        );
+        assert_eq!(stream.nodelay().unwrap(), expected);
+    }
+}
+
+#[test]
+fn a_target_can_be_given_in_each_usual_form() {
+    let rig = Rig::new();
+    let address = rig.serve::<Frame, _>(|p, probe| p.handler(probe));
+    let targets: [eddyline::Target; 3] = [
+        (address.ip(), address.port()).into(),
+        (address.ip().to_string(), address.port()).into(),
+        (&eddyline::Address::from(address)).into(),
+    ];
+    for target in targets {
+        let log = rig.log.clone();
+        done(Bootstrap::new(&rig.group).connect(target, move |p| p.handler::<Probe>(log.probe())));
+    }
+}

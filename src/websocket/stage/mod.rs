@@ -1,17 +1,20 @@
 //! A connection from its handshake to its close.
 
+mod closing;
+mod opening;
+
 use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 use std::{io, mem};
 
+use opening::Opening;
+
 use super::frame::{self, Opcode, Role};
-use super::opening::Opening;
 use super::reader::{Reader, Violation};
 use super::{Close, Message};
 use crate::http::Request;
 use crate::{
-    Backlog, CloseReason, Error, ErrorKind, Event, Frame, Input, Payload, Result, Stage,
-    StageContext, WriteContext,
+    Backlog, ErrorKind, Event, Frame, Input, Payload, Result, Stage, StageContext, WriteContext,
 };
 
 /// With this much output waiting, only the newest ping is answered, once there is room. A channel
@@ -49,10 +52,10 @@ impl WebSocket {
 
     /// Opens the connection with `request`, a GET, to which it adds the handshake's fields.
     ///
-    /// What is written meanwhile waits. Once the server has agreed, [`active`](crate::Handler::active)
-    /// comes, unless an edit has brought the stage in, and then the server's
-    /// [`Response`](crate::http::Response) as a user event. That, or a refusal, also becomes the
-    /// channel's [attribute](crate::ChannelState::attribute).
+    /// What is written meanwhile waits. Once the server has agreed,
+    /// [`active`](crate::Handler::active) comes, unless an edit has brought the stage in, and then
+    /// the server's [`Response`](crate::http::Response) as a user event. That, or a refusal, also
+    /// becomes the channel's [attribute](crate::ChannelState::attribute).
     pub fn client(request: Request) -> Self {
         Self::new(Role::Client, Some(Box::new(Opening::new(request))))
     }
@@ -79,70 +82,6 @@ impl WebSocket {
     pub fn handshake_timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self
-    }
-
-    fn time_out(&mut self, cx: &mut impl StageContext<Self>, waiting_for: &'static str) {
-        self.fail(cx, ErrorKind::TimedOut { waiting_for, after: self.timeout }.into());
-    }
-
-    /// The time starts again while the peer is still taking what came before the close frame.
-    fn await_close(&self, cx: &mut impl WriteContext<Self>) {
-        let acknowledged = cx.bytes_acknowledged();
-        cx.schedule(self.timeout, move |this, cx| {
-            let now = cx.bytes_acknowledged();
-            if now > acknowledged && now < cx.bytes_written() {
-                this.await_close(cx);
-            } else if this.output == Output::AwaitingClose {
-                this.time_out(cx, "the peer's close frame");
-            }
-            Ok(())
-        });
-    }
-
-    fn send_handshake(&mut self, cx: &mut impl WriteContext<Self>) -> Result<()> {
-        let opening = self.opening.as_mut().filter(|opening| !opening.is_sent());
-        let Some(opening) = opening else { return Ok(()) };
-        cx.encode(|sink| {
-            opening.put_request(sink);
-            Ok(())
-        })?;
-        cx.schedule(self.timeout, |this, cx| {
-            if this.opening.is_some() {
-                this.time_out(cx, "the WebSocket handshake");
-            }
-            Ok(())
-        });
-        cx.flush()
-    }
-
-    fn read_handshake(&mut self, cx: &mut impl StageContext<Self>) -> Result<()> {
-        let Some(opening) = &mut self.opening else { return Ok(()) };
-        let Some(response) = opening.response(&mut self.backlog)? else { return Ok(()) };
-        let verdict = opening.verify(&response);
-        cx.set_attribute(response.clone());
-        verdict?;
-        let (waiting, holds_active) = (mem::take(&mut opening.waiting), opening.holds_active);
-        self.opening = None;
-        cx.require_input(self.output == Output::AwaitingClose);
-        // Enough to keep flushes waiting, while the bytes come to count as written.
-        cx.keep_output(waiting.len())?;
-        waiting.into_iter().try_for_each(|(opcode, payload)| self.send(cx, opcode, payload))?;
-        cx.flush()?;
-        cx.keep_output(0)?;
-        if holds_active {
-            cx.fire(self, Event::Active);
-        }
-        cx.fire(self, Event::User(Box::new(response)));
-        Ok(())
-    }
-
-    /// Stops waiting for either handshake.
-    fn give_up(&mut self, cx: &mut impl WriteContext<Self>) {
-        if self.opening.take().is_some() || self.output == Output::AwaitingClose {
-            self.output = Output::Ended;
-            cx.require_input(false);
-        }
-        cx.discard_kept();
     }
 
     #[inline(always)]
@@ -206,28 +145,6 @@ impl WebSocket {
         }
     }
 
-    #[cold]
-    fn answer_close(&mut self, cx: &mut impl StageContext<Self>, close: Option<Close>) {
-        self.close_with_code(close.as_ref().map(|close| close.code));
-        self.give_up(cx);
-        cx.discard_input();
-        cx.fire_read(self, Message::Close(close));
-        cx.close();
-    }
-
-    fn close_with_code(&mut self, code: Option<u16>) {
-        if self.output == Output::Open {
-            self.output = Output::Closing(code.map(|code| Close { code, reason: String::new() }));
-        }
-    }
-
-    #[cold]
-    fn fail(&mut self, cx: &mut impl StageContext<Self>, error: Error) {
-        cx.close_with(error.clone());
-        self.give_up(cx);
-        cx.fire(self, Event::Error(error));
-    }
-
     #[inline(always)]
     fn send(&self, cx: &mut impl WriteContext<Self>, opcode: Opcode, payload: Frame) -> Result<()> {
         cx.encode(
@@ -277,11 +194,7 @@ impl Stage for WebSocket {
             None => self.send(cx, opcode, payload)?,
         }
         if opcode == Opcode::Close {
-            self.output = Output::AwaitingClose;
-            // The FIN waits for as long as input is required.
-            cx.require_input(true);
-            cx.close_output();
-            self.await_close(cx);
+            self.begin_closing(cx);
         }
         Ok(())
     }
@@ -313,21 +226,7 @@ impl Stage for WebSocket {
     }
 
     fn close(&mut self, cx: &mut impl WriteContext<Self>) -> Result<()> {
-        self.give_up(cx);
-        if cx.is_resetting() {
-            return Ok(());
-        }
-        self.close_with_code(Some(match cx.close_reason() {
-            _ if cx.close_error().is_some() => Close::INTERNAL_ERROR,
-            Some(CloseReason::Shutdown) => Close::GOING_AWAY,
-            _ => Close::NORMAL,
-        }));
-        let Output::Closing(close) = mem::replace(&mut self.output, Output::Ended) else {
-            return Ok(());
-        };
-        cx.rest_is_optional();
-        let (opcode, payload) = frame::split(Message::Close(close))?;
-        self.send(cx, opcode, payload)
+        self.write_last_frame(cx)
     }
 
     fn has_unread(&self) -> bool {
