@@ -66,8 +66,8 @@ fn scenario(sim: &Simulation) -> Result<()> {
     let bootstrap = Bootstrap::new(sim.loops()).options(some_tuning(&mut random));
     let channel = sim.wait(bootstrap.connect(server.local_addr(), move |p| {
         let p = p.stage(ClientCodec::new()).stage(Aggregator::new());
-        // The answer to a request that a fault has cut short.
-        let is_refusal = |response: &Response| response.status() == StatusCode::BAD_REQUEST;
+        // The answer to a request that a fault has cut short or stalled.
+        let is_refusal = |response: &Response| matches!(response.status().as_u16(), 400 | 408);
         p.stage(bodies(request, seed, is_refusal)).handler(recorder)
     }))?;
     Client::ask(sim, &mut random, channel, seen)?.check(sim)

@@ -197,6 +197,7 @@ fn a_paused_handler_stops_the_body_in_the_clients_socket() {
     std::io::Write::write_all(&mut client, head.as_bytes()).unwrap();
     fill(&client, &pattern(MIB));
     assert_eq!(rig.log.count("read"), 1);
+    rig.log.channel::<Outbound<Response>>(0).abort();
 }
 
 #[test]
