@@ -11,6 +11,7 @@
 //!
 //! | Feature | Module | Brings in |
 //! |---|---|---|
+//! | `testing` | `testing` | Nothing. Turn it on in your dev-dependencies. |
 //! | `tls` | `tls` | rustls |
 //! | `http` | `http` | httparse, http, httpdate, itoa |
 //! | `websocket` | `websocket` | `http`, and sha1, base64, rand |
@@ -18,6 +19,10 @@
 //! The manual is in the package's `docs` folder. Start with `guide.md`.
 
 #![deny(unsafe_code)]
+#![cfg_attr(
+    not(feature = "testing"),
+    allow(dead_code, unused_imports, reason = "some seams serve only the test kit")
+)]
 
 // Each module uses only those above it.
 #[allow(unsafe_code)]
@@ -57,6 +62,7 @@ pub mod codec;
 #[cfg(feature = "http")]
 pub mod http;
 pub mod stage;
+#[cfg(feature = "testing")]
 pub mod testing;
 #[cfg(feature = "tls")]
 pub mod tls;

@@ -39,6 +39,7 @@ pub struct Credentials {
 }
 
 impl Credentials {
+    #[cfg(feature = "testing")]
     pub(crate) fn own() -> Self {
         let (uid, gid) = (nix::unistd::geteuid().as_raw(), nix::unistd::getegid().as_raw());
         Self { uid, gid, pid: cfg!(peercred).then(std::process::id) }

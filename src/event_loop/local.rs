@@ -72,7 +72,7 @@ impl LocalLoop {
         &self.0.handle
     }
 
-    /// The time by this loop's clock, which is virtual in a [`TestLoop`](crate::testing::TestLoop).
+    /// The time by this loop's clock, which is virtual in a `testing::TestLoop`.
     pub fn now(&self) -> Instant {
         let clock = &self.0.handle.0.clock;
         clock.instant(clock.now()).expect("the present is an instant")

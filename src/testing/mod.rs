@@ -1,4 +1,4 @@
-//! Tests for handlers, with no sockets and no sleeps.
+//! Tests for handlers, with no sockets and no sleeps. Feature `testing`.
 //!
 //! A [`TestLoop`] runs the real loop and channel code, on channels in memory and a virtual clock.
 //! The test plays each channel's peer. To run clients and servers together, under thousands of

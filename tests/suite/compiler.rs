@@ -18,7 +18,8 @@ fn cargo(command: &str, name: &str, program: &str) -> Output {
     let package = scratch.join(name);
     fs::create_dir_all(package.join("src")).unwrap();
     let manifest = format!(
-        "[package]\nname = {name:?}\nedition = '2024'\n[dependencies]\neddyline.path = {ROOT:?}\n[workspace]\n"
+        "[package]\nname = {name:?}\nedition = '2024'\n[dependencies]\neddyline.path = {ROOT:?}\n\
+         [dev-dependencies]\neddyline = {{ path = {ROOT:?}, features = ['testing'] }}\n[workspace]\n"
     );
     fs::write(package.join("Cargo.toml"), manifest).unwrap();
     fs::copy(Path::new(ROOT).join("Cargo.lock"), package.join("Cargo.lock")).unwrap();
