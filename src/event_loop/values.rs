@@ -1,7 +1,6 @@
 //! State that belongs to one loop, and so needs no lock.
 
-use std::any::{Any, TypeId};
-use std::collections::BTreeMap;
+use std::any::Any;
 use std::marker::PhantomData;
 use std::rc::Rc;
 use std::sync::atomic::AtomicU64;
@@ -9,8 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{EventLoop, LocalLoop};
 
-/// By type and, for those of a [`PerLoop`], by its id.
-pub(super) type Values = BTreeMap<(TypeId, Option<u64>), Rc<dyn Any>>;
+/// Each with the id of its [`PerLoop`], if it has one. A loop has a handful.
+pub(super) type Values = Vec<(Option<u64>, Rc<dyn Any>)>;
 
 impl LocalLoop {
     /// This loop's value of type `T`, made by `init` on first use and dropped at termination.
@@ -19,18 +18,21 @@ impl LocalLoop {
     }
 
     pub(crate) fn get<T: 'static>(&self) -> Option<Rc<T>> {
-        self.0.values.borrow().get(&(TypeId::of::<T>(), None)).cloned()?.downcast().ok()
+        self.find(None)
+    }
+
+    fn find<T: 'static>(&self, owner: Option<u64>) -> Option<Rc<T>> {
+        let values = self.0.values.borrow();
+        let found = values.iter().rfind(|(id, value)| *id == owner && value.is::<T>())?;
+        Rc::clone(&found.1).downcast().ok()
     }
 
     fn value<T: 'static>(&self, owner: Option<u64>, init: impl FnOnce() -> T) -> Rc<T> {
-        let key = (TypeId::of::<T>(), owner);
-        let known = self.0.values.borrow().get(&key).cloned();
-        let value = known.unwrap_or_else(|| {
-            let value: Rc<dyn Any> = Rc::new(init());
-            let _displaced = self.0.values.borrow_mut().insert(key, Rc::clone(&value));
+        self.find(owner).unwrap_or_else(|| {
+            let value = Rc::new(init());
+            self.0.values.borrow_mut().push((owner, Rc::clone(&value) as _));
             value
-        });
-        value.downcast().expect("values are keyed by their type")
+        })
     }
 }
 
@@ -54,10 +56,12 @@ impl<T> PerLoop<T> {
 
 impl<T> Drop for PerLoop<T> {
     fn drop(&mut self) {
-        let key = (TypeId::of::<T>(), Some(self.id));
+        let owner = Some(self.id);
         for event_loop in &self.loops {
             event_loop.notify(move |local| {
-                let _value = local.0.values.borrow_mut().remove(&key);
+                let _values = Vec::from_iter(
+                    local.0.values.borrow_mut().extract_if(.., |(id, _)| *id == owner),
+                );
             });
         }
     }

@@ -50,6 +50,7 @@ impl Relay {
     }
 
     /// Returns whether there was an announcement to make.
+    #[inline]
     fn announce(&mut self, outcome: Result<()>) -> bool {
         let Peer::Open(peer) = &self.peer else { return false };
         // A client that takes no more is closing, and its relay ends this one.
@@ -64,10 +65,12 @@ impl Relay {
     }
 }
 
+// With `inline`, only programs that relay compile its pipeline, which is a tenth of a clean build.
 impl Handler for Relay {
     type In = Frame;
     type Out = Frame;
 
+    #[inline]
     fn registered(&mut self, cx: &mut Context<'_, Self>) -> Result<()> {
         let this = cx.channel();
         match &self.peer {
@@ -93,6 +96,7 @@ impl Handler for Relay {
         Ok(())
     }
 
+    #[inline]
     fn read(&mut self, cx: &mut Context<'_, Self>, bytes: Frame) -> Result<()> {
         let Some(peer) = self.peer() else { return Ok(()) };
         match peer.write(bytes) {
@@ -108,6 +112,7 @@ impl Handler for Relay {
         Ok(())
     }
 
+    #[inline]
     fn input_closed(&mut self, _: &mut Context<'_, Self>) -> Result<()> {
         self.input_ended = true;
         self.peer().into_iter().for_each(Channel::close_output);
@@ -123,6 +128,7 @@ impl Handler for Relay {
         Ok(())
     }
 
+    #[inline]
     fn inactive(&mut self, _: &mut Context<'_, Self>, closed: &Closed) {
         let failure = closed.error.clone().unwrap_or_else(|| ErrorKind::Closed.into());
         let is_clean =
