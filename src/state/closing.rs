@@ -36,13 +36,6 @@ pub(crate) enum Output {
     Aborted,
 }
 
-/// What the peer sees after the last byte.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Ending {
-    Fin,
-    Reset,
-}
-
 /// What first made a channel start to close.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -127,7 +120,7 @@ impl ChannelState {
     /// Like [`close`](Self::close), but once the peer has acknowledged all output it gets a reset
     /// and no FIN. That tells it that the stream was cut short, and still loses nothing.
     pub fn close_and_reset(&mut self) {
-        self.ending = Ending::Reset;
+        self.rare().ends_in_reset = true;
         self.close();
     }
 
@@ -144,7 +137,7 @@ impl ChannelState {
     /// Whether it has been told to [`close_and_reset`](Self::close_and_reset). A stage should then
     /// write nothing that makes the stream look complete.
     pub fn is_resetting(&self) -> bool {
-        self.ending == Ending::Reset
+        self.rare.as_ref().is_some_and(|rare| rare.ends_in_reset)
     }
 
     /// Takes the input to have ended, for a stage whose protocol has a way of its own to say so.
@@ -280,7 +273,7 @@ impl ChannelState {
         }
         self.advance_output(Output::Shut);
         // A channel that is done now needs no FIN of its own: closing the socket sends one.
-        if !self.confirm_delivery() && self.ending == Ending::Fin {
+        if !self.confirm_delivery() && !self.is_resetting() {
             let sent = self.transport.as_mut().map_or(Ok(()), |transport| transport.shut_output());
             sent.unwrap_or_else(|error| self.fail_output(Error::io("end the output", error)));
         }
@@ -289,7 +282,7 @@ impl ChannelState {
 
     /// Whether only the kernel's send queue keeps the channel open.
     pub(crate) fn awaits_acknowledgement(&self) -> bool {
-        self.output == Output::Shut && (self.input == Input::Ended || self.ending == Ending::Reset)
+        self.output == Output::Shut && (self.input == Input::Ended || self.is_resetting())
     }
 
     /// Finishes such a channel if that queue is empty. Returns whether it did.
@@ -338,7 +331,7 @@ impl ChannelState {
         self.local.counters().pending_bytes.subtract(self.outbound.flushed_len());
         closed.count(&self.local);
         self.notify_waiters();
-        let is_clean = self.output != Output::Aborted && self.ending == Ending::Fin;
+        let is_clean = self.output != Output::Aborted && !self.is_resetting();
         self.transport.take().filter(|_| is_clean).into_iter().for_each(Transport::close);
         if let Some(rare) = self.rare {
             let error = closed.to_result().err().unwrap_or_else(|| ErrorKind::Closed.into());

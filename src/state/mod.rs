@@ -62,13 +62,12 @@ pub struct ChannelState {
     output: Output,
     outbound: ChannelOutboundBuffer,
     /// From this many pending bytes on, a write has to be checked against the limits.
-    write_alarm: u64,
+    write_alarm: u32,
     writability: Writability,
     /// Something has been written since the stages were last flushed.
     written: bool,
     /// The kernel has no room, or this turn's budget is spent: send again when it says writable.
     blocked: bool,
-    ending: closing::Ending,
     reason: Option<CloseReason>,
     /// A handler has been told so, and any successor has to be.
     is_active: bool,
@@ -96,6 +95,8 @@ struct Rare {
     forced_input: usize,
     /// The position in the output from which the peer need not take it.
     optional_from: Option<u64>,
+    /// The peer gets a reset after the last byte, and no FIN.
+    ends_in_reset: bool,
 }
 
 impl ChannelState {
@@ -126,7 +127,6 @@ impl ChannelState {
             writability: Writability::Writable,
             written: false,
             blocked: false,
-            ending: closing::Ending::Fin,
             reason: None,
             is_active: false,
             options,

@@ -192,8 +192,8 @@ impl ChannelOptions {
         DECODE_STOP_MARK.min(self.max_pending / 2).max(self.high_watermark)
     }
 
-    pub(super) fn write_alarm(&self) -> u64 {
-        (self.decode_stop_mark() as u64).saturating_add(1)
+    pub(super) fn write_alarm(&self) -> u32 {
+        self.decode_stop_mark().saturating_add(1).try_into().unwrap_or(u32::MAX)
     }
 
     pub(crate) fn validate(&self) -> Result<()> {

@@ -70,7 +70,7 @@ impl ChannelState {
         &mut self,
         encode: impl FnOnce(&mut Sink<'_>) -> Result<()>,
     ) -> Result<()> {
-        let alarm = self.write_alarm;
+        let alarm = self.write_alarm.into();
         let buffer = &mut self.spool_mut().expect("a stage that spools has been given one").buffer;
         buffer.encode(encode)?;
         if buffer.reaches(alarm) {

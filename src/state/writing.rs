@@ -122,7 +122,7 @@ impl ChannelState {
     /// Enforces the limits on a writer that nothing else holds back.
     #[inline(always)]
     pub(crate) fn end_write(&mut self) -> Result<()> {
-        if self.outbound.reaches(self.write_alarm) { self.enforce_limits() } else { Ok(()) }
+        if self.outbound.reaches(self.write_alarm.into()) { self.enforce_limits() } else { Ok(()) }
     }
 
     #[cold]
@@ -136,7 +136,7 @@ impl ChannelState {
             self.abort_with(error.clone());
             return Err(error);
         }
-        if self.has_back_pressure() && self.buffered() >= self.write_alarm {
+        if self.has_back_pressure() && self.buffered() > self.options.decode_stop_mark() as u64 {
             self.hold(Hold::Overflow);
         }
         Ok(())
