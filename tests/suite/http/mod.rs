@@ -2,7 +2,7 @@
 
 mod client;
 #[cfg(feature = "websocket")]
-mod example;
+mod examples;
 mod messages;
 mod requests;
 mod responses;
