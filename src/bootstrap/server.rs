@@ -199,10 +199,7 @@ impl ServerBootstrap {
                 .listen(address, &self.listen, &self.options.socket)
                 .map_err(|error| Error::io(format!("listen on {address}"), error))
         };
-        let addresses = address.into().resolve(&*system)?;
-        let first = listen(&addresses[0]).or_else(|error| {
-            addresses[1..].iter().find_map(|other| listen(other).ok()).ok_or(error)
-        })?;
+        let first = address.into().first_of(&*system, listen)?;
         let (bound, mut sockets) = (first.local_addr()?, vec![first]);
         match self.acceptors {
             Acceptors::EveryWorker if bound.as_ip().is_some() => {

@@ -29,8 +29,20 @@ impl Target {
         matches!(self.0, Kind::Name(_))
     }
 
+    /// The first success of `attempt` among the addresses, or else the first error.
+    pub(crate) fn first_of<T>(
+        &self,
+        system: &dyn System,
+        attempt: impl FnMut(&Address) -> Result<T>,
+    ) -> Result<T> {
+        let addresses = self.resolve(system)?;
+        let mut outcomes = addresses.iter().map(attempt);
+        let first = outcomes.next().expect("a target has an address");
+        first.or_else(|error| outcomes.find_map(Result::ok).ok_or(error))
+    }
+
     /// At least one address. Blocks if the target [needs a lookup](Self::needs_lookup).
-    pub(crate) fn resolve(&self, system: &dyn System) -> Result<Vec<Address>> {
+    pub(super) fn resolve(&self, system: &dyn System) -> Result<Vec<Address>> {
         let addresses = match &self.0 {
             Kind::Addresses(addresses) => addresses.clone(),
             Kind::Name(name) => {

@@ -34,5 +34,6 @@ pub(crate) use residents::{OnShutdown, Resident};
 pub use source::{Source, SourceContext, SourceId};
 pub(crate) use stopwatch::BLOCKED;
 pub use strategy::{BusyPoll, Outlook, Select, SelectStrategy};
+pub(crate) use timers::OwnedTimers;
 pub use timers::TimerId;
 pub(crate) use values::PerLoop;

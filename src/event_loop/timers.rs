@@ -109,10 +109,6 @@ impl LocalLoop {
         move || handle.notify(move |local| _ = local.reset_timer(TimerId::new(key), Duration::ZERO))
     }
 
-    pub(crate) fn is_timer_waiting(&self, id: TimerId) -> bool {
-        self.0.timers.borrow().is_waiting(id.0)
-    }
-
     #[inline]
     fn set_timer(&self, delay: Duration, action: Action) -> TimerId {
         let key = self.0.timers.borrow_mut().insert_undated(action);
@@ -200,5 +196,23 @@ impl Action {
         task: impl FnMut(&LocalLoop) -> ControlFlow<()> + 'static,
     ) -> Self {
         Self::Repeat(Box::new(Repeating { cadence, task }))
+    }
+}
+
+/// Timers that end with their owner. Those that are over do not pile up.
+#[derive(Default)]
+pub(crate) struct OwnedTimers(Vec<TimerId>);
+
+impl OwnedTimers {
+    pub(crate) fn add(&mut self, local: &LocalLoop, timer: TimerId) {
+        if self.0.len() == self.0.capacity() {
+            self.0.retain(|timer| local.0.timers.borrow().is_waiting(timer.0));
+            self.0.reserve(self.0.len());
+        }
+        self.0.push(timer);
+    }
+
+    pub(crate) fn cancel(self, local: &LocalLoop) {
+        self.0.into_iter().for_each(|timer| _ = local.cancel_timer(timer));
     }
 }

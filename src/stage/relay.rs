@@ -51,10 +51,10 @@ impl Relay {
 
     /// Returns whether there was an announcement to make.
     #[inline]
-    fn announce(&mut self, outcome: Result<()>) -> bool {
+    fn announce(&mut self, outcome: impl FnOnce() -> Result<()>) -> bool {
         let Peer::Open(peer) = &self.peer else { return false };
         // A client that takes no more is closing, and its relay ends this one.
-        self.announcement.take().map(|announce| peer.write(announce(outcome))).is_some()
+        self.announcement.take().map(|announce| peer.write(announce(outcome()))).is_some()
     }
 
     fn peer(&self) -> Option<&Channel<Frame>> {
@@ -65,7 +65,7 @@ impl Relay {
     }
 }
 
-// With `inline`, only programs that relay compile its pipeline, which is a tenth of a clean build.
+// With `inline`, only programs that relay compile its pipeline.
 impl Handler for Relay {
     type In = Frame;
     type Out = Frame;
@@ -92,7 +92,7 @@ impl Handler for Relay {
     }
 
     fn active(&mut self, _: &mut Context<'_, Self>) -> Result<()> {
-        self.announce(Ok(()));
+        self.announce(|| Ok(()));
         Ok(())
     }
 
@@ -130,9 +130,8 @@ impl Handler for Relay {
 
     #[inline]
     fn inactive(&mut self, _: &mut Context<'_, Self>, closed: &Closed) {
-        let failure = closed.error.clone().unwrap_or_else(|| ErrorKind::Closed.into());
-        let is_clean =
-            self.announce(Err(failure)) || self.input_ended && closed.to_result().is_ok();
+        let failure = || Err(closed.error.clone().unwrap_or_else(|| ErrorKind::Closed.into()));
+        let is_clean = self.announce(failure) || self.input_ended && closed.to_result().is_ok();
         match self.peer() {
             Some(peer) if is_clean => _ = peer.close(),
             Some(peer) => peer.close_and_reset(),

@@ -68,8 +68,9 @@ impl ChannelState {
     }
 
     fn follow_claims(&mut self) {
-        // Each waits again if output is still kept.
-        mem::take(&mut self.rare().kept_flushes).into_iter().for_each(|it| self.await_sent(it));
+        if self.kept_bytes() == 0 {
+            mem::take(&mut self.rare().kept_flushes).into_iter().for_each(|it| self.await_sent(it));
+        }
         if self.is_claimed(Claim::Pause) {
             self.hold(Hold::Stage)
         } else {

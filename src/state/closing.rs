@@ -336,7 +336,7 @@ impl ChannelState {
         if let Some(rare) = self.rare {
             let error = closed.to_result().err().unwrap_or_else(|| ErrorKind::Closed.into());
             rare.flushes.into_iter().for_each(|(_, promise)| promise.complete(Err(error.clone())));
-            rare.timers.into_iter().for_each(|timer| _ = self.local.cancel_timer(timer));
+            rare.timers.cancel(&self.local);
         }
         if let Some(shared) = self.shared {
             shared.closed.open(closed.to_result());

@@ -92,12 +92,7 @@ impl ChannelState {
         let timer = self.local.schedule(delay, move |local| {
             local.visit_timed(key, |channel| channel.receive(target.0, &mut Some(call)));
         });
-        let timers = &mut self.rare.get_or_insert_default().timers;
-        if timers.len() == timers.capacity() {
-            timers.retain(|&timer| self.local.is_timer_waiting(timer));
-            timers.reserve(timers.len());
-        }
-        timers.push(timer);
+        self.rare.get_or_insert_default().timers.add(&self.local, timer);
         timer
     }
 

@@ -31,7 +31,7 @@ pub(crate) use writing::Writability;
 
 use crate::buffer::ChannelOutboundBuffer;
 use crate::error::Error;
-use crate::event_loop::{LocalLoop, TimerId};
+use crate::event_loop::{LocalLoop, OwnedTimers};
 use crate::promise::{Promise, Waiters};
 use crate::slab::Key;
 use crate::sys::{Address, Credentials};
@@ -78,7 +78,7 @@ pub struct ChannelState {
 struct Rare {
     deferred: VecDeque<Deferred>,
     owed: VecDeque<deferred::Owed>,
-    timers: Vec<TimerId>,
+    timers: OwnedTimers,
     /// Each waits for the stream to be sent up to its position.
     flushes: VecDeque<(u64, Promise<()>)>,
     room_waiters: Waiters,

@@ -112,7 +112,7 @@ impl ChannelState {
         let (buffer, flushes) = (std::mem::take(&mut spool.buffer), spool.flushes.split_off(0));
         self.local.counters().pending_bytes.subtract(buffer.flushed_len());
         self.rare().unwritten += lost;
-        let error = self.rare().error.clone().unwrap_or_else(|| ErrorKind::Unsent(lost).into());
+        let error = self.close_error().cloned().unwrap_or_else(|| ErrorKind::Unsent(lost).into());
         flushes.into_iter().for_each(|(_, promise)| promise.complete(Err(error.clone())));
     }
 

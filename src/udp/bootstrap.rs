@@ -221,12 +221,10 @@ impl Bootstrap {
         target: &Target,
         mut attempt: impl FnMut(SocketAddr) -> Result<T>,
     ) -> Result<T> {
-        let mut outcomes = target.resolve(self.system())?.into_iter().map(|address| {
+        target.first_of(self.system(), |address| {
             let not_ip = || Error::invalid(format!("UDP needs an IP address, and not {address}"));
             attempt(address.as_ip().ok_or_else(not_ip)?)
-        });
-        let first = outcomes.next().expect("a target has an address");
-        first.or_else(|error| outcomes.find_map(Result::ok).ok_or(error))
+        })
     }
 
     fn system(&self) -> &dyn System {

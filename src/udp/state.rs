@@ -12,7 +12,7 @@ use super::shared::Shared;
 use super::{Datagram, Interface};
 use crate::buffer::Frame;
 use crate::error::{Error, ErrorKind, Result};
-use crate::event_loop::{LocalLoop, TimerId};
+use crate::event_loop::{LocalLoop, OwnedTimers, TimerId};
 use crate::promise::{Promise, Waiters};
 use crate::slab::Key;
 use crate::state::ledger::over_cap;
@@ -38,7 +38,7 @@ pub(super) struct State {
     /// The first cause of a close.
     reason: Option<CloseReason>,
     error: Option<Error>,
-    timers: Vec<TimerId>,
+    timers: OwnedTimers,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,7 +67,7 @@ impl State {
             awaiting_room: Waiters::default(),
             reason: None,
             error: None,
-            timers: Vec::new(),
+            timers: OwnedTimers::default(),
         }
     }
 
@@ -196,12 +196,8 @@ impl State {
         delay: Duration,
         task: impl FnOnce(&LocalLoop) + 'static,
     ) -> TimerId {
-        if self.timers.len() == self.timers.capacity() {
-            self.timers.retain(|&timer| self.local.is_timer_waiting(timer));
-            self.timers.reserve(self.timers.len());
-        }
         let timer = self.local.schedule(delay, task);
-        self.timers.push(timer);
+        self.timers.add(&self.local, timer);
         timer
     }
 
@@ -239,7 +235,7 @@ impl State {
         drop(self.socket);
         self.local.counters().pending_bytes.subtract(self.outbox.bytes());
         closed.count(&self.local);
-        self.timers.into_iter().for_each(|timer| _ = self.local.cancel_timer(timer));
+        self.timers.cancel(&self.local);
         self.awaiting_room.complete(&Err(ErrorKind::Closed.into()));
         self.shared.closed.open(closed.to_result());
     }
